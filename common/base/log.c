@@ -1,0 +1,50 @@
+#include "common/base/log.h"
+
+#include <stdarg.h>
+#include <stdatomic.h>
+#include <stdio.h>
+
+#include "common/base/clock.h"
+
+#define MESSAGE_BYTES 1024
+#define ESCAPE_BYTES 6 /* \u001b */
+
+static _Atomic enum log_level threshold = LOG_LEVEL_INFO;
+
+void log_set_level(enum log_level level)
+{
+    threshold = level;
+}
+
+static void escape(const char *message, char *out)
+{
+    for (const unsigned char *c = (const unsigned char *)message; *c; c++) {
+        if (*c < ' ' || *c == 0x7f) {
+            out += snprintf(out, ESCAPE_BYTES + 1, "\\u%04x", *c);
+            continue;
+        }
+        if (*c == '"' || *c == '\\')
+            *out++ = '\\';
+        *out++ = (char)*c;
+    }
+    *out = '\0';
+}
+
+void log_write(enum log_level level, const char *component, const char *format, ...)
+{
+    static const char *const names[] = {"debug", "info", "warn", "error"};
+    if (level < threshold)
+        return;
+
+    char message[MESSAGE_BYTES];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(message, sizeof message, format, arguments);
+    va_end(arguments);
+
+    char escaped[MESSAGE_BYTES * ESCAPE_BYTES];
+    char now[CLOCK_TEXT_BYTES];
+    escape(message, escaped);
+    fprintf(stderr, "ts=%s level=%s component=%s msg=\"%s\"\n", clock_format(clock_now_ns(), now),
+            names[level], component, escaped);
+}
