@@ -1,0 +1,83 @@
+# Settings, source lists and flags. Anything set with ?= can be given on the command line.
+
+VERSION := 0.1.0
+COMMIT := $(or $(shell git rev-parse --short=12 HEAD 2>/dev/null),unknown)
+
+# 0 leaves out libs3, and with it signature=v2 and the only GPL code.
+LIBS3 ?= 1
+# 0 keeps warnings from failing the build, for compilers other than Debian 12's.
+WERROR ?= 1
+CORPUS ?= ../shared/corpus
+JOBS ?= $(shell nproc)
+# What is installed without touching the system lives here, and is shared between clones.
+TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/flarestack
+RAFT_PREFIX ?= $(TOOLS_DIR)/raft
+export TOOLS_DIR RAFT_PREFIX LIBS3
+
+# Lowest first: a layer includes only those before it.
+LAYERS := base profile formats block symbols net bucket service collect
+SERVICES := $(notdir $(wildcard services/*))
+
+# A component is a folder whose C files, less main.c, make one static archive.
+COMPONENTS := $(wildcard $(LAYERS:%=common/%) services/* cli)
+PROGRAMS := $(patsubst services/%/main.c,flarestack-%,$(wildcard services/*/main.c)) \
+            $(if $(wildcard cli/main.c),flarestack)
+
+# $(call files_under,FOLDERS,PATTERN)
+files_under = $(if $(wildcard $1),$(sort $(shell find $(wildcard $1) -name node_modules -prune \
+                                                      -o -name '$2' -print)))
+
+PROTOS := $(call files_under,proto,*.proto)
+PROTO_SOURCES := $(PROTOS:%.proto=build/gen/%.pb-c.c)
+PROTO_HEADERS := $(PROTO_SOURCES:.c=.h)
+
+ifeq ($(origin CC),default)
+CC := gcc
+endif
+CLANG ?= clang
+CCACHE ?= $(shell command -v ccache)
+export CCACHE_NOHASHDIR := 1
+export CCACHE_BASEDIR := $(CURDIR)
+
+# Generated headers include each other by their import path, hence build/gen/proto.
+BASE_CPPFLAGS := -I. -Ibuild/gen -Ibuild/gen/proto -isystem $(RAFT_PREFIX)/include \
+                 -D_GNU_SOURCE -DH2O_USE_LIBUV=1 -DFLARESTACK_LIBS3=$(LIBS3)
+WARNINGS := -Wall -Wextra -Wshadow -Wno-unused-parameter -Wno-missing-field-initializers \
+            $(if $(filter 1,$(WERROR)),-Werror)
+BASE_CFLAGS := -std=gnu11 $(WARNINGS) -g -pthread -fPIE -fno-omit-frame-pointer \
+               -ffunction-sections -fdata-sections
+BASE_LDFLAGS := -pthread -pie -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed,--gc-sections
+
+# Debian ships h2o as a shared library only.
+LIBS := $(RAFT_PREFIX)/lib/libraft.a -lh2o -lnghttp2 -luv -llz4 -lsqlite3 -lprotobuf-c -lzstd \
+        -ldeflate -lxxhash -ljansson -lyaml -lpcre2-8 -lcurl $(if $(filter 1,$(LIBS3)),-ls3) \
+        -lssl -lcrypto -lm
+
+# Each variant has its objects in build/<variant>. None defines NDEBUG.
+VARIANTS := release asan fuzz
+SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
+release_CC := $(CC)
+release_FLAGS := -O2 -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection
+release_BIN := build/bin
+asan_CC := $(CC)
+asan_FLAGS := -O1 $(SANITIZERS)
+asan_BIN := build/asan/bin
+fuzz_CC := $(CLANG)
+fuzz_FLAGS := -O1 $(SANITIZERS) -fsanitize=fuzzer-no-link
+fuzz_BIN := build/fuzz/bin
+
+# V=1 shows whole commands.
+Q := $(if $(V),,@)
+say = $(if $(V),,@printf '  %-6s %s\n' $1 $2)
+
+# $(call archives,VARIANT,COMPONENTS)
+archives = $(patsubst %,build/$1/%.a,$2)
+COMMON := $(filter common/%,$(COMPONENTS)) proto
+
+# $(call link,VARIANT,MORE FLAGS) is the recipe that links $@ from its prerequisites.
+define link
+$(call say,LINK,$@)
+@mkdir -p $(@D)
+$(Q)$($1_CC) $($1_FLAGS) $(BASE_LDFLAGS) $(LDFLAGS) -o $@ $(filter %.o,$^) \
+    -Wl,--start-group $(filter %.a,$^) -Wl,--end-group $2 $(LIBS)
+endef

@@ -1,0 +1,39 @@
+# shellcheck shell=bash
+# Shared by the scripts that install things.
+
+TOOLS_DIR=${TOOLS_DIR:-${XDG_CACHE_HOME:-$HOME/.cache}/flarestack}
+RAFT_PREFIX=${RAFT_PREFIX:-$TOOLS_DIR/raft}
+
+die() {
+    printf '%s\n' "$@" >&2
+    exit 1
+}
+
+# The address that this machine gets Debian from.
+debian_mirror() {
+    # shellcheck disable=SC2016 # apt expands these.
+    apt-get indextargets --no-release-info --format '$(RELEASE) $(REPO_URI)' |
+        awk '$1 ~ /^(bookworm|stable|oldstable)$/ && !found { print $2; found = 1 }'
+}
+
+# unpack_backports FOLDER PACKAGE...: unpacks packages of bookworm-backports below FOLDER. apt
+# checks their signatures as usual, but keeps its lists in FOLDER.
+unpack_backports() {
+    local folder=$1 state=$1/apt mirror package
+    shift
+    mirror=${DEBIAN_MIRROR:-$(debian_mirror)}
+    [[ $mirror ]] || die "apt has no source for bookworm; set DEBIAN_MIRROR to a mirror's address."
+    mkdir -p "$state/lists/partial" "$state/cache/archives/partial" "$state/empty"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
+        "$mirror bookworm-backports main" >"$state/sources.list"
+    local apt=(apt-get -qq -o "Dir::Etc::sourcelist=$state/sources.list"
+        -o "Dir::Etc::sourceparts=$state/empty" -o "Dir::State::lists=$state/lists"
+        -o "Dir::Cache=$state/cache" -o "APT::Sandbox::User=$(id -un)"
+        -o Acquire::Languages=none -o Acquire::Retries=3)
+    "${apt[@]}" update
+    (cd "$state" && "${apt[@]}" download "${@/%//bookworm-backports}")
+    for package in "$state"/*.deb; do
+        dpkg -x "$package" "$folder"
+    done
+    rm -rf "$state"
+}
