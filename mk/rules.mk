@@ -56,7 +56,7 @@ $(foreach v,$(VARIANTS),$(eval $(call variant_rules,$v)) \
 build/gen/proto/%.pb-c.c build/gen/proto/%.pb-c.h: proto/%.proto | build/deps-checked
 	$(call say,PROTO,$<)
 	@mkdir -p build/gen/proto
-	$(Q)protoc-c -Iproto -I/usr/include --c_out=build/gen/proto $<
+	$(Q)protoc-c -Iproto -I. -I/usr/include --c_out=build/gen/proto $<
 
 C_FOLDERS := $(COMPONENTS) tests examples bench
 C_SOURCES := $(call files_under,$(C_FOLDERS),*.c)
@@ -65,6 +65,7 @@ compile_commands.json: $(C_SOURCES) build/release/flags
 	$(Q)scripts/compile-commands $(CC) $(call compile_flags,release) -- $(C_SOURCES) >$@
 
 # Objects that only pattern rules name are kept all the same.
-.SECONDARY: $(foreach v,$(VARIANTS),$(patsubst %.c,build/$v/%.o,$(filter %/main.c tests/%,$(C_SOURCES))))
+.SECONDARY: $(PROTO_SOURCES) $(PROTO_HEADERS) \
+            $(foreach v,$(VARIANTS),$(patsubst %.c,build/$v/%.o,$(filter %/main.c tests/%,$(C_SOURCES))))
 
 -include $(call files_under,$(VARIANTS:%=build/%),*.d)
