@@ -18,13 +18,12 @@
 #define METASTORE_SERVICE "/flarestack.metastore.v1.MetastoreService/"
 
 struct metastore_client;
-struct rpc_client;
+struct peers;
 
-/* `addresses` is the value of --metastore. `rpc` outlives the client. Nothing is contacted yet. */
-bool metastore_client_new(struct rpc_client *rpc, const char *addresses,
-                          struct metastore_client **out, struct err *err) MUST_USE;
+/* `replicas` is the service context's `metastore`. NULL when out of memory. */
+struct metastore_client *metastore_client_new(struct peers *replicas);
 
-/* Makes calls that are retrying, and later ones, fail with ERR_CANCELED. For shutting down. */
+/* Makes running calls, and later ones, fail with ERR_CANCELED. For shutting down. */
 void metastore_client_cancel(struct metastore_client *client);
 
 void metastore_client_free(struct metastore_client *client);
