@@ -1,5 +1,11 @@
 /* selector.h: Prometheus-style label selectors, such as {service_name="shop", pod=~"web-.*"}.
- * A parsed selector never changes, so any thread may use it. */
+ * A parsed selector never changes, so any thread may use it.
+ *
+ *     selector = metric | [metric] "{" [matcher {"," matcher} [","]] "}"
+ *     matcher  = (name | string) ("=" | "!=" | "=~" | "!~") string | string
+ *
+ * A metric, or a string alone, must equal __name__. Strings take " or ' with Go's escapes, or
+ * backticks with none. Expressions are regex.h's, and must match the whole value. */
 #pragma once
 
 #include "common/profile/labels.h"
@@ -35,3 +41,22 @@ bool selector_parse(struct arena *arena, struct bytes text, struct selector *out
 /* An absent label is tested as the empty value. Fails with ERR_LIMIT on a runaway expression. */
 bool matcher_test(const struct matcher *matcher, struct bytes value, bool *accepted,
                   struct err *err);
+
+/* Whether every matcher accepts its label. */
+bool selector_test(struct selector selector, struct labels labels, bool *accepted, struct err *err);
+
+/* The matchers of both, each distinct one once. The result borrows their text and expressions.
+ * Fails with ERR_INVALID beyond SELECTOR_MAX_MATCHERS. */
+bool selector_and(struct arena *arena, struct selector a, struct selector b, struct selector *out,
+                  struct err *err);
+
+/* Adds one matcher, copying its text and compiling it if need be. */
+bool selector_add(struct arena *arena, struct selector *selector, struct bytes name,
+                  enum matcher_op op, struct bytes value, struct err *err);
+
+/* Appends text that parses back to the same matchers. It is UTF-8 with no control characters. */
+void selector_print(struct buffer *out, struct selector selector);
+void matcher_print(struct buffer *out, const struct matcher *matcher);
+
+/* Whether a label's name is of the form [A-Za-z_][A-Za-z0-9_]*, and so needs no quotes. */
+bool label_name_is_plain(struct bytes name);
