@@ -211,8 +211,8 @@ static void match_free(void *memory, void *data)
 }
 
 /* Leaves match->group_count 0 when there is no match. The caller frees match->data. */
-static bool match_run(const struct regex *regex, struct bytes text, struct match *match,
-                      struct err *err)
+static bool match_run(const struct regex *regex, struct bytes text, size_t from,
+                      struct match *match, struct err *err)
 {
     /* These three always fit the stack. */
     match->used_bytes = 0;
@@ -225,7 +225,7 @@ static bool match_run(const struct regex *regex, struct bytes text, struct match
     pcre2_set_depth_limit(context, steps);
     pcre2_set_heap_limit(context, HEAP_LIMIT_KIB);
     const uint8_t *subject = text.size ? text.data : (const uint8_t *)"";
-    int result = pcre2_match(regex->code, subject, text.size, 0, 0, match->data, context);
+    int result = pcre2_match(regex->code, subject, text.size, from, 0, match->data, context);
 
     match->offsets = pcre2_get_ovector_pointer(match->data);
     match->group_count = result > 0 ? (size_t)result : result == 0 ? MAX_GROUPS : 0;
@@ -252,8 +252,8 @@ static bool shortcut_test(const struct regex *regex, struct bytes text)
     case SHORTCUT_SUFFIX:
         return bytes_has_suffix(text, words[0]);
     case SHORTCUT_CONTAINS:
-        VEC_EACH(word, &regex->words)
-            if (word->size == 0 || bytes_find(text, *word) != SIZE_MAX)
+        for (size_t i = 0; i < regex->words.count; i++)
+            if (words[i].size == 0 || bytes_find(text, words[i]) != SIZE_MAX)
                 return true;
         return false;
     default:
@@ -268,7 +268,7 @@ bool regex_test(const struct regex *regex, struct bytes text, bool *matched, str
         return true;
     }
     struct match match;
-    bool finished = match_run(regex, text, &match, err);
+    bool finished = match_run(regex, text, 0, &match, err);
     *matched = match.group_count != 0;
     pcre2_match_data_free(match.data);
     return finished;
@@ -313,17 +313,10 @@ static struct bytes group_text(const struct regex *regex, const struct match *ma
     return found;
 }
 
-bool regex_expand(const struct regex *regex, struct bytes text, struct bytes template,
-                  struct buffer *out, bool *matched, struct err *err)
+static void put_template(const struct regex *regex, const struct match *match, struct bytes text,
+                         struct bytes template, struct buffer *out)
 {
-    if (!regex->code)
-        return err_set(err, ERR_LIMIT,
-                       "the regular expression \"%.*s\" is too long to capture with",
-                       BYTES_ARG(regex->pattern));
-    struct match match;
-    bool finished = match_run(regex, text, &match, err);
-    *matched = match.group_count != 0;
-    while (*matched && template.size) {
+    while (template.size) {
         size_t dollar = bytes_find(template, BYTES("$"));
         buffer_append(out, bytes_split(&template, '$'));
         if (dollar == SIZE_MAX)
@@ -331,8 +324,58 @@ bool regex_expand(const struct regex *regex, struct bytes text, struct bytes tem
         struct bytes name = take_group_name(&template);
         if (!name.size)
             strip(&template, BYTES("$"), BYTES(""));
-        buffer_append(out, name.size ? group_text(regex, &match, text, name) : BYTES("$"));
+        buffer_append(out, name.size ? group_text(regex, match, text, name) : BYTES("$"));
     }
+}
+
+static bool check_captures(const struct regex *regex, struct err *err)
+{
+    return regex->code ||
+           err_set(err, ERR_LIMIT, "the regular expression \"%.*s\" is too long to capture with",
+                   BYTES_ARG(regex->pattern));
+}
+
+bool regex_expand(const struct regex *regex, struct bytes text, struct bytes template,
+                  struct buffer *out, bool *matched, struct err *err)
+{
+    if (!check_captures(regex, err))
+        return false;
+    struct match match;
+    bool finished = match_run(regex, text, 0, &match, err);
+    *matched = match.group_count != 0;
+    if (*matched)
+        put_template(regex, &match, text, template, out);
     pcre2_match_data_free(match.data);
     return finished;
+}
+
+bool regex_replace_all(const struct regex *regex, struct bytes text, struct bytes template,
+                       struct buffer *out, bool *matched, struct err *err)
+{
+    if (!check_captures(regex, err))
+        return false;
+    *matched = false;
+    size_t copied = 0;
+    for (size_t from = 0; from <= text.size;) {
+        struct match match;
+        bool finished = match_run(regex, text, from, &match, err);
+        size_t start = match.offsets[0], end = match.offsets[1];
+        /* An empty match right after another match does not count. */
+        if (match.group_count && (end > copied || !*matched)) {
+            buffer_append(out, bytes_slice(text, copied, start));
+            put_template(regex, &match, text, template, out);
+            copied = end;
+            *matched = true;
+        }
+        pcre2_match_data_free(match.data);
+        if (!finished)
+            return false;
+        if (!match.group_count || regex->mode == REGEX_WHOLE)
+            break;
+        from = MAX(end, from + 1);
+        while (from < text.size && (text.data[from] & 0xc0) == 0x80)
+            from++;
+    }
+    buffer_append(out, bytes_slice(text, copied, text.size));
+    return true;
 }

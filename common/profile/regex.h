@@ -28,6 +28,10 @@ bool regex_test(const struct regex *regex, struct bytes text, bool *matched, str
 bool regex_expand(const struct regex *regex, struct bytes text, struct bytes template,
                   struct buffer *out, bool *matched, struct err *err) MUST_USE;
 
+/* Appends `text` with every match replaced by the expanded template. */
+bool regex_replace_all(const struct regex *regex, struct bytes text, struct bytes template,
+                       struct buffer *out, bool *matched, struct err *err) MUST_USE;
+
 /* Appends a pattern that matches exactly `text`. */
 void regex_put_literal(struct buffer *out, struct bytes text);
 

@@ -89,6 +89,27 @@ static void templates_expand_groups(void **state)
     assert_string_equal(arena_string(&arena, buffer_bytes(&out)), "db/80x/80///$1/${/$");
 }
 
+static void every_match_is_replaced(void **state)
+{
+    static const char *const cases[][3] = {
+        {"(\\d)\\d*", "f12g345", "f<1>g<3>"},
+        {"(x*)", "éxa", "<>é<x>a<>"},
+        {"^(a)", "aa", "<a>a"},
+        {"z", "aa", "aa"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        SCOPED_ARENA struct arena arena = arena_with_limit(MIB);
+        const struct regex *regex;
+        struct err err;
+        bool matched;
+        struct buffer out = {.arena = &arena};
+        assert_true(regex_compile(&arena, bytes_of(cases[i][0]), REGEX_SEARCH, &regex, &err));
+        assert_true(
+            regex_replace_all(regex, bytes_of(cases[i][1]), BYTES("<$1>"), &out, &matched, &err));
+        assert_string_equal(arena_string(&arena, buffer_bytes(&out)), cases[i][2]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -97,6 +118,7 @@ int main(void)
         cmocka_unit_test(a_very_long_list_of_words_works),
         cmocka_unit_test(a_runaway_is_refused_with_its_setting),
         cmocka_unit_test(templates_expand_groups),
+        cmocka_unit_test(every_match_is_replaced),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
