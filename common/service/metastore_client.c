@@ -57,6 +57,9 @@ void metastore_client_free(struct metastore_client *client)
 
 static int64_t attempt_timeout_ms(const char *path)
 {
+    /* Reading a large object takes as long as it takes. */
+    if (bytes_has_prefix(bytes_of(path), BYTES(METASTORE_ADMIN_SERVICE)))
+        return 0;
     bool pushes_wait = strcmp(path, METASTORE_SERVICE "Commit") == 0 ||
                        strcmp(path, METASTORE_SERVICE "GetCluster") == 0 ||
                        strcmp(path, METASTORE_SERVICE "GetRetention") == 0;

@@ -16,6 +16,7 @@
 #include "proto/flarestack/metastore/v1/metastore.pb-c.h"
 
 #define METASTORE_SERVICE "/flarestack.metastore.v1.MetastoreService/"
+#define METASTORE_ADMIN_SERVICE "/flarestack.metastore.v1.MetastoreAdminService/"
 
 struct metastore_client;
 struct peers;
