@@ -284,8 +284,7 @@ bool yaml_int(const struct yaml *node, int64_t *out, struct err *err)
 
 bool yaml_double(const struct yaml *node, double *out, struct err *err)
 {
-    return !node || parse_number(node->text, out) ||
-           refuse_value(node, "a number, 0 or more", err);
+    return !node || parse_number(node->text, out) || refuse_value(node, "a number, 0 or more", err);
 }
 
 bool yaml_duration(const struct yaml *node, int64_t *out_ns, struct err *err)

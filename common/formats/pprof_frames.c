@@ -280,10 +280,9 @@ bool pprof_frames_convert(struct pprof_frames *self, size_t position, struct err
     struct frame shared;
     if (!locate(self, mapping_id, address, &shared))
         return arena_error(self->symbols->arena, err);
-    self->locations[position] =
-        (struct pprof_location){.first_frame = (uint32_t)self->frames.count,
-                                .frame_count = (uint32_t)MAX(line_count, 1),
-                                .last_caller = UINT32_MAX};
+    self->locations[position] = (struct pprof_location){.first_frame = (uint32_t)self->frames.count,
+                                                        .frame_count = (uint32_t)MAX(line_count, 1),
+                                                        .last_caller = UINT32_MAX};
     if (line_count == 0)
         return add_frame(self, &shared, err);
     if (line_count == 1)

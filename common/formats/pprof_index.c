@@ -153,7 +153,8 @@ bool pprof_index_build(struct arena *arena, struct bytes file, struct pprof_inde
                        "this is not pprof, or it is truncated: it breaks off at byte %zu of %zu",
                        (size_t)(wire.reader.at - file.data), file.size);
     if (out->strings.count == 0)
-        return err_set(err, ERR_INVALID, "this is not pprof, or it is truncated: it has no strings");
+        return err_set(err, ERR_INVALID,
+                       "this is not pprof, or it is truncated: it has no strings");
     if (out->strings.items[0].size)
         return err_set(err, ERR_INVALID, "the first string of a pprof file must be empty");
     return number_entries(arena, out, &out->mappings, "mapping", err) &&

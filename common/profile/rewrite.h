@@ -1,7 +1,7 @@
 /* rewrite.h: takes out of function names what differs from one process or build to the next, so
  * that the same code is one frame.
  *
- *     Shop$$Lambda$53/0x0000000800c0d440.run   ->  Shop$$Lambda$_.run
+ *     Shop$$Lambda$53/0x0000000800c0d440.run   ->  Shop$$Lambda_.run
  *     slices.Sort[go.shape.[]int,go.shape.int] ->  slices.Sort
  */
 #pragma once
