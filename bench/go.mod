@@ -1,0 +1,3 @@
+module flarestack/bench
+
+go 1.24

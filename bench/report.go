@@ -1,0 +1,211 @@
+package main
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+)
+
+// report is what results.json holds.
+type report struct {
+	Plan    plan
+	Machine string
+	// By scenario, then by server. Only loads whose totals were right are here.
+	Results map[string]map[string]*result
+	Targets []verdict
+}
+
+// figure is something measured, of which less is better.
+type figure struct {
+	name   string
+	format func(float64) string
+	value  func(*result) float64
+}
+
+func median(values []float64) float64 {
+	if len(values) == 0 {
+		return missing
+	}
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
+}
+
+func ackLatency(name string, quantile float64) figure {
+	return figure{"Acknowledgement, " + name, seconds, func(r *result) float64 {
+		seen := 0
+		for _, milliseconds := range slices.Sorted(maps.Keys(r.AckMilliseconds)) {
+			if seen += r.AckMilliseconds[milliseconds]; float64(seen) >= quantile*float64(r.Requests) {
+				return float64(milliseconds+1) / 1e3
+			}
+		}
+		return missing
+	}}
+}
+
+func queryTime(name string, cold bool) figure {
+	title := name + ", warm"
+	if cold {
+		title = name + ", cold"
+	}
+	return figure{title, seconds, func(r *result) float64 {
+		switch measured := r.Queries[name]; {
+		case measured == nil:
+			return missing
+		case cold:
+			return median(measured.Cold)
+		default:
+			return median(measured.Warm)
+		}
+	}}
+}
+
+var (
+	cpuPerProfile = figure{"CPU per profile", seconds, func(r *result) float64 { return r.Usage.CPUSeconds / float64(r.Profiles) }}
+	peakMemory    = figure{"Peak memory", byteSize, func(r *result) float64 { return float64(r.Usage.PeakRSSBytes) }}
+	inputBytes    = figure{"Gzipped input", byteSize, func(r *result) float64 { return float64(r.InputBytes) }}
+	storedBytes   = figure{"Stored bytes", byteSize, func(r *result) float64 { return float64(r.Stored.Bytes) }}
+	retries       = figure{"Retried requests", plain, func(r *result) float64 { return float64(r.Retries) }}
+
+	storageFigures = []figure{
+		storedBytes,
+		{"Objects", plain, func(r *result) float64 { return float64(r.Stored.Objects) }},
+		{"Index", byteSize, func(r *result) float64 { return float64(r.IndexBytes) }},
+		{"Written to disk", byteSize, func(r *result) float64 { return float64(r.Usage.WrittenBytes) }},
+		{"Written per stored byte", plain, func(r *result) float64 { return float64(r.Usage.WrittenBytes) / float64(r.Stored.Bytes) }},
+		{"Bucket requests", plain, func(r *result) float64 { return float64(r.Usage.BucketRequests) }},
+	}
+	// Only a load at real speed can say this: a faster one packs more profiles into each flush.
+	bucketRequestsPerHour = figure{"Bucket requests an hour", plain, func(r *result) float64 {
+		return math.Round(float64(r.Usage.BucketRequests) / r.LoadSeconds * 3600)
+	}}
+)
+
+func (f figure) of(r *result) float64 {
+	if r == nil {
+		return missing
+	}
+	return f.value(r)
+}
+
+// figures lists what the scenario says something about.
+func (sc scenario) figures(queries []string) []figure {
+	list := []figure{cpuPerProfile, peakMemory, ackLatency("median", 0.5), ackLatency("99th percentile", 0.99), retries}
+	if sc.realTime {
+		list = append(list, bucketRequestsPerHour)
+	}
+	if len(sc.ranges) > 0 {
+		list = append(list, storageFigures...)
+	}
+	for _, name := range queries {
+		list = append(list, queryTime(name, true), queryTime(name, false))
+	}
+	return list
+}
+
+// verdict holds one of Flarestack's figures to a target: Reference / Flarestack >= Target.
+type verdict struct {
+	Name                  string
+	Flarestack, Reference float64
+	Ratio, Target         float64
+	Met                   bool
+	format                func(float64) string
+}
+
+func (r *report) judge() {
+	against := func(scenario string, f figure, referenceName string, reference, target float64) {
+		own := f.of(r.Results[scenario][flarestackName])
+		if ratio := reference / own; !math.IsNaN(ratio) && !math.IsInf(ratio, 0) {
+			name := fmt.Sprintf("%s: %s, against %s", scenario, f.name, referenceName)
+			r.Targets = append(r.Targets, verdict{name, own, reference, ratio, target, ratio >= target, f.format})
+		}
+	}
+	peer := func(scenario string, f figure, target float64) {
+		against(scenario, f, "Pyroscope", f.of(r.Results[scenario][pyroscopeName]), target)
+	}
+	own := func(scenario string, f, reference figure, target float64) {
+		against(scenario, f, strings.ToLower(reference.name), reference.of(r.Results[scenario][flarestackName]), target)
+	}
+	peer("dense", cpuPerProfile, 3)
+	peer("dense", peakMemory, 4)
+	for _, scenario := range []string{"dense", "month"} {
+		peer(scenario, storedBytes, 4)
+		own(scenario, storedBytes, inputBytes, 20)
+	}
+	peer("dense", queryTime("1 h, whole", true), 5)
+	peer("month", queryTime("30 d, whole", true), 50)
+	peer("month", queryTime("30 d, one version", true), 50)
+	for _, scenario := range []string{"otlp-60", "otlp-1300", "jfr"} {
+		peer(scenario, cpuPerProfile, 3)
+	}
+	against("live", ackLatency("median", 0.5), "50 ms", 0.050, 1)
+}
+
+func machine() string {
+	model := "unknown processor"
+	info, _ := os.ReadFile("/proc/cpuinfo")
+	for line := range strings.Lines(string(info)) {
+		if key, value, _ := strings.Cut(line, ":"); strings.TrimSpace(key) == "model name" {
+			model = strings.TrimSpace(value)
+		}
+	}
+	return fmt.Sprintf("%d cores, %s", runtime.NumCPU(), model)
+}
+
+func (r *report) printScenario(sc scenario) {
+	// The table compares two results: the servers', or Flarestack's at two sizes.
+	left, right := r.Results[sc.name][flarestackName], r.Results[sc.name][pyroscopeName]
+	t := table{{"", "Flarestack", "Pyroscope", "Ratio"}}
+	if sc.alone {
+		left, right = r.Results["month"][flarestackName], left
+		t = table{{"", "Month", "Ten times", "Growth"}}
+	}
+	var queries []string
+	var loaded *result
+	for _, loaded = range r.Results[sc.name] {
+		queries = slices.AppendSeq(queries, maps.Keys(loaded.Queries))
+	}
+	if loaded == nil {
+		return
+	}
+	slices.Sort(queries)
+	for _, f := range sc.figures(slices.Compact(queries)) {
+		t.add(f.name, f.format(f.of(left)), f.format(f.of(right)), times(f.of(right)/f.of(left)))
+	}
+	fmt.Printf("\n%s: %d profiles in %d requests, %s\n\n%s",
+		sc.name, loaded.Profiles, loaded.Requests, byteSize(float64(loaded.InputBytes)), t)
+}
+
+// printReport shows everything that the working directory has measured, and writes results.json.
+func printReport(dir string, p plan) error {
+	r := &report{Plan: p, Machine: machine(), Results: map[string]map[string]*result{}}
+	for _, sc := range p.Size.scenarios() {
+		r.Results[sc.name] = map[string]*result{}
+		for _, name := range []string{flarestackName, pyroscopeName} {
+			saved := &result{}
+			if err := readJSON(filepath.Join(dir, sc.name, name, stateFile), saved); err != nil {
+				return err
+			}
+			if saved.Checked {
+				r.Results[sc.name][name] = saved
+			}
+		}
+		r.printScenario(sc)
+	}
+	r.judge()
+	t := table{{"Target", "Flarestack", "Reference", "Ratio", "At least", ""}}
+	for _, v := range r.Targets {
+		outcome := "MISSED"
+		if v.Met {
+			outcome = "met"
+		}
+		t.add(v.Name, v.format(v.Flarestack), v.format(v.Reference), times(v.Ratio), times(v.Target), outcome)
+	}
+	path := filepath.Join(dir, "results.json")
+	fmt.Printf("\n%s\n%s. Every measurement is in %s\n", t, r.Machine, path)
+	return writeJSON(path, r)
+}
