@@ -1,0 +1,36 @@
+"""Where the executables and the outside programs are."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[3]
+BIN = ROOT / os.environ.get("BIN", "build/bin")
+
+
+def executable(name):
+    """One of ours. Its absence is never a reason to skip."""
+    path = BIN / name
+    assert path.exists(), f"{path} is missing: run make"
+    return path
+
+
+def require(name, hint="`make test` installs it"):
+    """An outside program, from the variable NAME or from PATH. Skips the test without it."""
+    found = os.environ.get(name.upper().replace("-", "_")) or shutil.which(name)
+    if not found:
+        pytest.skip(f"{name} is not installed: {hint}")
+    return found
+
+
+def clean_environment(extra=None):
+    """This process's environment, less whatever would configure or redirect the product."""
+    kept = {
+        name: value
+        for name, value in os.environ.items()
+        if not name.startswith(("FLARESTACK_", "AWS_", "PYROSCOPE_"))
+        and not name.lower().endswith("_proxy")
+    }
+    return kept | {"AWS_SHARED_CREDENTIALS_FILE": os.devnull} | (extra or {})
