@@ -12,7 +12,11 @@ JOBS ?= $(shell nproc)
 # What is installed without touching the system lives here, and is shared between clones.
 TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/flarestack
 RAFT_PREFIX ?= $(TOOLS_DIR)/raft
-export TOOLS_DIR RAFT_PREFIX LIBS3
+export TOOLS_DIR RAFT_PREFIX LIBS3 JOBS
+export PATH := $(TOOLS_DIR)/bin:$(PATH)
+
+# For targets that install, then build: make on every core, unless -j was given.
+SUBMAKE = $(MAKE) $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
 
 # Lowest first: a layer includes only those before it.
 LAYERS := base profile formats block symbols net bucket service collect

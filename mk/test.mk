@@ -23,12 +23,42 @@ build/fuzz/tests/fuzz/%_fuzz: build/fuzz/tests/fuzz/%_fuzz.o \
                               $$(call test_archives,fuzz,tests/fuzz/$$*_fuzz.c)
 	$(call link,fuzz,-fsanitize=fuzzer -lcmocka)
 
-TEST_ENV := CORPUS=$(abspath $(CORPUS))
+TEST_ENV := CORPUS=$(abspath $(CORPUS)) PYTHONDONTWRITEBYTECODE=1
 
-.PHONY: unit fuzz
+# Debian's own Python, which sees Debian's pytest whatever else is on PATH.
+PYTEST ?= /usr/bin/python3 -m pytest
+E2E_FILES := $(call chosen_when,e2e,$(wildcard tests/e2e/test_*.py))
+# The executables under test. BIN=build/asan/bin runs them under the sanitizers.
+BIN ?= build/bin
+# Each tests/e2e/NAME.c is a helper program for test_NAME.py.
+E2E_HELPERS := $(patsubst %.c,build/asan/%,$(wildcard $(subst /test_,/,$(E2E_FILES:.py=.c))))
+
+build/asan/tests/e2e/%: build/asan/tests/e2e/%.o $$(call test_archives,asan,tests/e2e/$$*.c)
+	$(call link,asan,-lcmocka)
+
+# Targets that `make test` runs. The last line of each is "N passed, N failed".
+TEST_SUITES += unit e2e fuzz-smoke
+
+.PHONY: test test-programs unit e2e fuzz fuzz-smoke
+
+test: ## Install what the tests need, and run them all
+	@scripts/deps install build test
+	@$(SUBMAKE) test-programs
+	@scripts/run-suites $(MAKE) $(TEST_SUITES)
+
+test-programs: all $(UNIT_TESTS) $(E2E_HELPERS) $(FUZZERS)
 
 unit: $(UNIT_TESTS) ## Run the unit tests under ASan and UBSan; T=arena picks some
 	@$(TEST_ENV) scripts/run-unit $(UNIT_TESTS)
 
-fuzz: $(FUZZERS) ## Run each fuzzer for FUZZ_SECONDS; T=pprof picks some
+e2e: $$(addprefix $(BIN)/,$$(PROGRAMS)) $(E2E_HELPERS) ## Run the end-to-end tests; T picks files, K tests
+	@$(TEST_ENV) BIN=$(BIN) $(PYTEST) -q $(if $(T),,-n $(JOBS) --dist loadfile) \
+	    $(if $(K),-k '$(K)') $(PYTEST_FLAGS) $(E2E_FILES)
+
+fuzz: ## Run each fuzzer for FUZZ_SECONDS; T=pprof picks some
+	@scripts/deps install build test
+	@$(SUBMAKE) $(FUZZERS)
 	@$(TEST_ENV) scripts/run-fuzz $(FUZZ_SECONDS) $(FUZZERS)
+
+fuzz-smoke: $(FUZZERS)
+	@$(TEST_ENV) scripts/run-fuzz 2 $(FUZZERS)

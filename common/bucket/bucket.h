@@ -66,8 +66,8 @@ bool bucket_get(struct bucket *bucket, const char *key, struct arena *arena, str
 
 /* Exactly `size` bytes from `offset`, in `arena`. */
 bool bucket_get_range(struct bucket *bucket, const char *key, uint64_t offset, size_t size,
-                      struct arena *arena, struct bytes *out, int64_t deadline_ns,
-                      struct err *err) MUST_USE;
+                      struct arena *arena, struct bytes *out, int64_t deadline_ns, struct err *err)
+    MUST_USE;
 
 /* The same into the caller's memory. */
 bool bucket_read(struct bucket *bucket, const char *key, uint64_t offset, size_t size, void *out,
@@ -84,5 +84,5 @@ bool bucket_list(struct bucket *bucket, const char *prefix, const char *after, s
                  struct bucket_page *out, int64_t deadline_ns, struct err *err) MUST_USE;
 
 /* Succeeds when there is no such object, too. */
-bool bucket_delete(struct bucket *bucket, const char *key, int64_t deadline_ns,
-                   struct err *err) MUST_USE;
+bool bucket_delete(struct bucket *bucket, const char *key, int64_t deadline_ns, struct err *err)
+    MUST_USE;

@@ -14,7 +14,7 @@
 struct walk {
     int root_fd;
     const struct listing *listing;
-    char path[BUCKET_KEY_MAX_BYTES + NAME_MAX + 2];
+    char *path;
     char *keys[KEPT_KEYS]; /* Sorted. */
     size_t count;
 };
@@ -127,7 +127,8 @@ static bool make_page(const struct walk *walk, struct arena *arena, struct bucke
 
 bool files_list(int root_fd, struct listing *listing, struct err *err)
 {
-    struct walk walk = {root_fd, listing};
+    char path[BUCKET_KEY_MAX_BYTES + NAME_MAX + 2] = "";
+    struct walk walk = {root_fd, listing, path};
     const char *slash = strrchr(listing->prefix, '/');
     size_t folder_size = slash ? (size_t)(slash + 1 - listing->prefix) : 0;
     memcpy(walk.path, listing->prefix, folder_size);
