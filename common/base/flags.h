@@ -93,6 +93,9 @@ int flags_parse_or_explain(struct arena *arena, const struct flag_program *progr
 
 void flags_print_help(const struct flag_program *program, FILE *out);
 
+/* Writes "program: message" on standard error, with what a terminal would obey escaped. */
+void flags_print_error(const char *program, const char *message);
+
 /* Of the candidates offered in turn, keeps the one that `word` is most likely a slip for.
  * Start with {.word = word}; `best` stays NULL if none is near. */
 struct suggestion {
