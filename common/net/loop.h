@@ -11,7 +11,10 @@ struct uv_loop_s;
 
 bool loop_new(struct loop **out, struct err *err) MUST_USE;
 
-/* Runs what was posted, drops pending timers and ends the thread. Close libuv handles first. */
+/* Runs what was posted, drops pending timers and ends the thread. */
+void loop_stop(struct loop *loop);
+
+/* Stops the loop if need be. Close libuv handles first. */
 void loop_free(struct loop *loop);
 
 /* Runs the task on the loop's thread, in order of posting, never inside this call. */

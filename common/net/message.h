@@ -12,8 +12,8 @@
 bool message_pack(struct arena *arena, const void *message, struct bytes *out, struct err *err)
     MUST_USE;
 
-/* The result does not borrow `in`. NULL on failure. A string that holds a NUL or is not UTF-8
- * is the caller's to check: protobuf-c cuts it at the NUL. */
+/* The result does not borrow `in`. NULL on failure. A string that holds a NUL is refused,
+ * because protobuf-c would cut it there; whether it is UTF-8 is the caller's to check. */
 void *message_unpack(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,
                      struct bytes in, struct err *err) MUST_USE;
 

@@ -24,3 +24,12 @@ void url_put_escaped(struct buffer *out, struct bytes text);
 
 /* Appends `text` with its escapes undone. A `%` that starts no escape stands for itself. */
 void url_put_unescaped(struct buffer *out, struct bytes text, bool plus_is_space);
+
+/* Whether `text` is `word`, regardless of ASCII case. */
+bool text_is(struct bytes text, const char *word);
+
+/* What stands before the parameters of a header's value: "text/plain" in "text/plain; a=b". */
+struct bytes text_before_parameters(struct bytes value);
+
+/* The value of a hexadecimal digit, or -1. */
+int text_hex_digit(uint8_t c);
