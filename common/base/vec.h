@@ -26,9 +26,8 @@
     (VEC_RESERVE(arena, vec, 1) && ((vec)->items[(vec)->count] = (__VA_ARGS__), ++(vec)->count))
 
 /* Declares `item` as a pointer to each item in turn. */
-#define VEC_EACH(item, vec)                         \
-    for (typeof((vec)->items)(item) = (vec)->items; \
-         (item) && (item) < (vec)->items + (vec)->count; (item)++)
+#define VEC_EACH(item, vec) \
+    for (__auto_type(item) = (vec)->items; (item) && (item) < (vec)->items + (vec)->count; (item)++)
 
 /* `items` is the address of the vector's pointer. */
 bool vec_grow(struct arena *arena, void *items, size_t *capacity, size_t wanted, size_t item_size);

@@ -23,7 +23,9 @@ MUST_USE static inline bool tally_reserve(struct tally *tally, size_t size)
     return LIKELY(size <= tally->size) || tally_grow(tally, size);
 }
 
-/* A sum that passes 128 bits stays so large that tally_narrow() refuses it. */
+/* A sum that nears 128 bits sticks at a value that tally_narrow() refuses. */
+__int128 wide_add(__int128 a, __int128 b);
+
 MUST_USE static inline bool tally_add(struct tally *tally, size_t index, __int128 value)
 {
     int64_t sum;

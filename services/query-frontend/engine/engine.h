@@ -74,6 +74,7 @@ struct selection {
     struct bytes type_id;       /* Five or six parts. Only listings may leave it empty. */
     struct text_list selectors; /* Such as {service_name="shop"}. */
     struct time_range range;    /* Half-open. */
+    bool include_stripped;      /* Also the totals that write-path sampling kept of its losers. */
 
     const struct profile_id *profile_ids;
     size_t profile_id_count;
@@ -189,7 +190,7 @@ bool engine_events(struct engine *engine, struct engine_context *context,
                    struct text_list group_by, struct event_result *out, struct err *err) MUST_USE;
 
 /* Listings. They use the type, the selectors and the range alone, and see series, derived and
- * sample labels. A series counts when the range lies between its first and last profiles. */
+ * sample labels. A series counts when the range reaches between its first and last profiles. */
 
 /* Sorted and distinct, each followed by a NUL. */
 bool engine_label_names(struct engine *engine, struct engine_context *context,
