@@ -1,0 +1,47 @@
+/* call.h: one call of Pyroscope's API, and its conventions put into the engine's terms.
+ *
+ * A method takes a call and its request, and appends its response to `out` as protobuf. The
+ * caller looks for a refused append. */
+#pragma once
+
+#include "common/formats/wire.h"
+#include "proto/querier/v1/querier.pb-c.h"
+#include "services/query-frontend/frontend.h"
+
+struct call {
+    struct frontend *frontend;
+    struct arena *arena;
+    struct engine_context context;
+    struct read_limits limits;
+    int64_t now_ns;
+    const struct request *request; /* NULL in a query that has outlived it. */
+};
+
+struct call call_of(const struct request *request);
+
+/* Saturates. */
+int64_t call_ms_to_ns(int64_t time_ms);
+
+/* From milliseconds that are both inside the range, within the tenants' limits. */
+bool call_range(const struct call *call, int64_t start_ms, int64_t end_ms, struct time_range *out,
+                struct err *err) MUST_USE;
+
+/* The part that every query of samples has. */
+bool call_select(const struct call *call, const char *type_id, const char *selector,
+                 int64_t start_ms, int64_t end_ms, struct selection *out, struct err *err) MUST_USE;
+#define CALL_SELECT(call, message, out, err)                                                  \
+    call_select(call, (message)->profile_typeid, (message)->label_selector, (message)->start, \
+                (message)->end, out, err)
+
+/* Narrows the selection to the selector's call site. `stacks` may be NULL. */
+bool call_select_site(const struct call *call, const Types__V1__StackTraceSelector *stacks,
+                      struct selection *selection, struct err *err) MUST_USE;
+
+bool call_texts(const struct call *call, char *const *texts, size_t count, struct text_list *out,
+                struct err *err) MUST_USE;
+
+/* How many nodes to keep when the client asks for `wanted`. 0 is all. */
+bool call_max_nodes(const struct call *call, int64_t wanted, size_t *out, struct err *err) MUST_USE;
+
+/* Appends one types.v1.LabelPair as field `number`. */
+void put_label(struct buffer *out, uint32_t number, const struct label *label);

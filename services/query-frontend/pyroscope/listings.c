@@ -1,0 +1,166 @@
+#include "services/query-frontend/pyroscope/listings.h"
+
+#include "common/profile/selector.h"
+
+enum {
+    LIST_ITEMS = 1,
+    SERIES_LABEL_SETS = 2,
+    LABELS_PAIRS = 1
+};
+enum {
+    TYPE_ID = 1,
+    TYPE_NAME,
+    TYPE_SAMPLE = 4,
+    TYPE_UNIT,
+    TYPE_PERIOD,
+    TYPE_PERIOD_UNIT
+};
+enum {
+    STATS_INGESTED = 1,
+    STATS_OLDEST,
+    STATS_NEWEST
+};
+
+/* Older clients put label names into selectors unquoted, so they are shown only plain ones. */
+static bool accepts_any_name(const struct request *request)
+{
+    for (size_t i = 0; i < request->header_count; i++) {
+        if (!bytes_equal(request->headers[i].name, BYTES("accept")))
+            continue;
+        for (struct bytes entries = request->headers[i].value; entries.size;) {
+            for (struct bytes entry = bytes_split(&entries, ','); entry.size;) {
+                struct bytes parameter = bytes_trim(bytes_split(&entry, ';'));
+                if (bytes_equal(parameter, BYTES("allow-utf8-labelnames=true")) ||
+                    bytes_equal(parameter, BYTES("allow-utf8-labelnames=\"true\"")))
+                    return true;
+            }
+        }
+    }
+    return false;
+}
+
+#define SELECT_LISTING(call, request, out, err)                                \
+    (call_range(call, (request)->start, (request)->end, &(out)->range, err) && \
+     call_texts(call, (request)->matchers, (request)->n_matchers, &(out)->selectors, err))
+
+bool listing_type_ids(struct call *call, int64_t start_ms, int64_t end_ms, struct text_list *out,
+                      struct err *err)
+{
+    struct selection selection = {0};
+    if (!start_ms && !end_ms) {
+        int64_t length_ns = call->limits.length_ns ? call->limits.length_ns : NS_PER_HOUR;
+        end_ms = call->now_ns / NS_PER_MS + 1;
+        start_ms = end_ms - MIN(length_ns, NS_PER_HOUR) / NS_PER_MS;
+    }
+    return call_range(call, start_ms, end_ms, &selection.range, err) &&
+           engine_label_values(call->frontend->engine, &call->context, &selection,
+                               BYTES("__profile_type__"), out, err);
+}
+
+bool listing_types(struct call *call, const Querier__V1__ProfileTypesRequest *request,
+                   struct buffer *out, struct err *err)
+{
+    struct text_list ids;
+    if (!listing_type_ids(call, request->start, request->end, &ids, err))
+        return false;
+    for (size_t i = 0; i < ids.count; i++) {
+        struct profile_type type;
+        if (!profile_type_parse(ids.items[i], &type, err))
+            return err_set(err, ERR_CORRUPT, "a stored profile type: %s", err->message);
+        size_t mark = wire_begin(out, LIST_ITEMS);
+        wire_put_bytes(out, TYPE_ID, ids.items[i]);
+        wire_put_bytes(out, TYPE_NAME, type.name);
+        wire_put_bytes(out, TYPE_SAMPLE, type.sample_type);
+        wire_put_bytes(out, TYPE_UNIT, type.sample_unit);
+        wire_put_bytes(out, TYPE_PERIOD, type.period_type);
+        wire_put_bytes(out, TYPE_PERIOD_UNIT, type.period_unit);
+        wire_end(out, mark);
+    }
+    return true;
+}
+
+bool listing_names(struct call *call, const Types__V1__LabelNamesRequest *request,
+                   struct buffer *out, struct err *err)
+{
+    struct selection selection = {0};
+    struct text_list names;
+    if (!SELECT_LISTING(call, request, &selection, err) ||
+        !engine_label_names(call->frontend->engine, &call->context, &selection, &names, err))
+        return false;
+    bool any_name = accepts_any_name(call->request);
+    for (size_t i = 0; i < names.count; i++)
+        if (any_name || label_name_is_plain(names.items[i]))
+            wire_put_bytes(out, LIST_ITEMS, names.items[i]);
+    return true;
+}
+
+bool listing_values(struct call *call, const Types__V1__LabelValuesRequest *request,
+                    struct buffer *out, struct err *err)
+{
+    struct selection selection = {0};
+    struct text_list values;
+    if (!*request->name)
+        return err_set(err, ERR_INVALID, "name is required: the label whose values to list");
+    if (!SELECT_LISTING(call, request, &selection, err) ||
+        !engine_label_values(call->frontend->engine, &call->context, &selection,
+                             bytes_of(request->name), &values, err))
+        return false;
+    for (size_t i = 0; i < values.count; i++)
+        wire_put_bytes(out, LIST_ITEMS, values.items[i]);
+    return true;
+}
+
+bool listing_series(struct call *call, const Querier__V1__SeriesRequest *request,
+                    struct buffer *out, struct err *err)
+{
+    struct selection selection = {0};
+    struct text_list names;
+    struct label_set_list sets;
+    if (!SELECT_LISTING(call, request, &selection, err) ||
+        !call_texts(call, request->label_names, request->n_label_names, &names, err) ||
+        !engine_label_sets(call->frontend->engine, &call->context, &selection, names, &sets, err))
+        return false;
+
+    /* Sets that differ only in hidden labels are shown once. */
+    SCOPED_ARENA struct arena scratch = arena_child(call->arena);
+    struct intern shown = {.arena = &scratch};
+    struct buffer pairs = {.arena = &scratch};
+    bool any_name = accepts_any_name(call->request);
+    for (const struct labels *set = sets.items; set != sets.items + sets.count; set++) {
+        pairs.size = 0;
+        for (size_t i = 0; i < set->count; i++)
+            if (any_name || label_name_is_plain(set->items[i].name))
+                put_label(&pairs, LABELS_PAIRS, &set->items[i]);
+        size_t known = shown.keys.count;
+        uint32_t number = (uint32_t)known;
+        if (pairs.failed || (!any_name && !intern_add(&shown, buffer_bytes(&pairs), &number)))
+            return arena_error(&scratch, err);
+        if (number == known)
+            wire_put_bytes(out, SERIES_LABEL_SETS, buffer_bytes(&pairs));
+    }
+    return true;
+}
+
+bool listing_stats(struct call *call, const Types__V1__GetProfileStatsRequest *request,
+                   struct buffer *out, struct err *err)
+{
+    (void)request;
+    Meta__ListServicesRequest list = META__LIST_SERVICES_REQUEST__INIT;
+    Meta__ListServicesResponse *found;
+    list.tenant = (char *)call->request->tenant;
+    if (!metastore_list_services(call->frontend->metastore, call->arena, &list,
+                                 frontend_deadline(call->request), &found, err))
+        return false;
+    if (!found->n_services)
+        return true;
+    int64_t oldest_ns = INT64_MAX;
+    int64_t newest_ns = 0;
+    for (size_t i = 0; i < found->n_services; i++) {
+        oldest_ns = MIN(oldest_ns, found->services[i]->min_time);
+        newest_ns = MAX(newest_ns, found->services[i]->max_time);
+    }
+    wire_put_varint(out, STATS_INGESTED, true);
+    wire_put_varint(out, STATS_OLDEST, oldest_ns / NS_PER_MS);
+    wire_put_varint(out, STATS_NEWEST, newest_ns / NS_PER_MS);
+    return true;
+}

@@ -1,0 +1,6 @@
+/* query_frontend.h: serves both read APIs. It keeps no state: any instance answers any request. */
+#pragma once
+
+#include "common/service/service.h"
+
+extern const struct service query_frontend_service;
