@@ -13,6 +13,13 @@
 /* A profile with more types than this is stored as several rows. */
 #define MAX_COLUMNS 4
 
+/* Stored times lie in [0, MAX_TIME_NS), the years 1970 to 2255: sums with a day cannot overflow. */
+#define MAX_TIME_NS INT64_C(9000000000000000000)
+
+/* A snapshot weighs its stated duration. Without one it weighs the gap since its source's
+ * previous snapshot, else the gap until the next. Where those are longer, it weighs this. */
+#define SNAPSHOT_MAX_WEIGHT_NS (5 * NS_PER_MINUTE)
+
 /* Profile types that share their rows and their list of stacks, each as a column of values. */
 struct column_group {
     uint32_t count;
@@ -97,6 +104,7 @@ struct dataset {
     struct bytes service;
     struct time_range range;
     uint32_t node_count;
+    uint32_t variant_count;
     VEC(struct column_group) groups;
     VEC(struct series) series;
     VEC(struct labels) label_sets; /* Of samples. Set 0 is the empty one. */
@@ -109,6 +117,20 @@ struct dataset {
     uint64_t pages_offset; /* In the object. */
 };
 
+/* A dataset that has not been opened yet. */
+struct dataset_ref {
+    struct object_source source;
+    const Stored__Dataset *where;
+    uint64_t last_deletion; /* Its object's. */
+};
+
+/* The range of its rows, by its description. */
+static inline struct time_range dataset_ref_range(const struct dataset_ref *ref)
+{
+    int64_t last_ns = ref->where->max_time;
+    return (struct time_range){ref->where->min_time, last_ns < INT64_MAX ? last_ns + 1 : last_ns};
+}
+
 /* Fills *out from `arena`. The source's key and context must outlive it. */
 bool dataset_open(struct arena *arena, const struct object_source *source,
                   const Stored__Dataset *where, struct dataset *out, struct err *err);
@@ -116,6 +138,11 @@ bool dataset_open(struct arena *arena, const struct object_source *source,
 /* Reads the names and the tree, and with `detail` the frames and variants too. */
 bool dataset_load_stacks(struct arena *arena, const struct dataset *dataset, bool detail,
                          struct stack_table *out, struct err *err);
+
+/* The order of rows within an hour is by this, then by labels, time and identity. */
+int column_group_compare(const struct column_group *a, const struct column_group *b);
+
+bool column_group_has_snapshot(const struct column_group *group);
 
 /* The column of `group` that holds the type, or -1. */
 int column_group_find(const struct column_group *group, struct bytes type_id);

@@ -6,29 +6,7 @@
  * in time. Its memory does not grow with the number of samples. */
 #pragma once
 
-#include "common/block/dataset.h"
-#include "common/profile/selector.h"
-
-/* A snapshot weighs its stated duration. Without one it weighs the gap since its source's
- * previous snapshot, else the gap until the next, and never more than this. */
-#define SNAPSHOT_MAX_WEIGHT_NS (5 * NS_PER_MINUTE)
-
-struct deletion {
-    uint64_t id;
-    struct selector selector;
-    struct time_range range;
-};
-
-/* Parses the selectors of stored deletions. */
-bool deletions_parse(struct arena *arena, Stored__Deletion *const *stored, size_t count,
-                     struct deletion **out, struct err *err);
-
-/* A dataset that has not been opened yet. */
-struct dataset_ref {
-    struct object_source source;
-    const Stored__Dataset *where;
-    uint64_t last_deletion; /* Its object's. */
-};
+#include "common/block/deletion.h"
 
 /* What a query needs of each piece, besides its total. */
 enum scan_needs {
@@ -63,7 +41,7 @@ struct scan_piece {
     const uint32_t *nodes;             /* Ascending; one may repeat. */
     const int64_t *values;             /* One may be zero. */
     const uint32_t *label_sets;        /* NULL when no sample has labels. */
-    const uint32_t *variants;          /* Each counts from its node's first variant. */
+    const uint32_t *variants;          /* From the node's first. See stack_table_variant(). */
     const struct sample_extra *extras; /* NULL when no sample has any. */
 
     /* With SCAN_WEIGHTS a row counts weight_ms times, and a sum has value times milliseconds in
@@ -116,9 +94,10 @@ struct scan_listing {
 
 typedef bool (*scan_lister)(void *context, const struct scan_listing *listing, struct err *err);
 
-/* Lists what the query selects, from the labels alone: a series counts if its first and last rows
- * lie around any of the range that deletions leave. An empty type_id means every type. The same
- * listing may come many times, and is valid during the call only. */
+/* Lists the series that have a row in the range, without reading samples: each comes with every
+ * label set that it carries anywhere in its dataset, less those deleted throughout the range. An
+ * empty type_id means every type. The same listing may come many times, and is valid during the
+ * call only. */
 bool scan_labels(struct arena *arena, const struct dataset_ref *refs, size_t ref_count,
                  const struct scan_query *query, scan_lister lister, void *context,
                  struct err *err);

@@ -38,6 +38,14 @@ struct stack_place {
     uint32_t variant;
 };
 
+/* The variant that a stored sample names. False if its node has no such variant. */
+MUST_USE static inline bool stack_table_variant(const uint32_t *first_variant, uint32_t node,
+                                                uint32_t number, uint32_t *variant)
+{
+    *variant = first_variant[node] + number;
+    return number < first_variant[node + 1] - first_variant[node];
+}
+
 /* Orders the stacks of `symbols` that `used` marks, or all if it is NULL, and leaves out every
  * string and frame that they do not need. `used` has an entry for each stack and is changed.
  * *places has an entry for each stack too. The table borrows the text of `symbols`. */

@@ -99,6 +99,8 @@ static bool name_by_address(struct symbols *symbols, struct frame *frame)
 
 bool symbols_frame(struct symbols *symbols, struct frame frame, uint32_t *id)
 {
+    if (frame.address && frame.address_kind == ADDRESS_NONE)
+        frame.address_kind = ADDRESS_RAW;
     if ((!frame.name && !name_by_address(symbols, &frame)) || !reserve_frames(symbols, 1))
         return false;
     if (frame.system_name == frame.name)
@@ -110,6 +112,17 @@ bool symbols_frame(struct symbols *symbols, struct frame frame, uint32_t *id)
     }
     *id = *slot - 1;
     return true;
+}
+
+bool symbols_copy_frame(struct symbols *to, const struct symbols *from, uint32_t frame,
+                        uint32_t *id)
+{
+    struct frame copy = from->frames.items[frame];
+    uint32_t *fields[] = FRAME_STRINGS(&copy);
+    for (size_t i = 0; i < COUNT_OF(fields); i++)
+        if (*fields[i] && !intern_borrow(&to->strings, symbols_text(from, *fields[i]), fields[i]))
+            return false;
+    return symbols_frame(to, copy, id);
 }
 
 bool symbols_reserve(struct symbols *symbols, size_t strings, size_t frames, size_t stack_nodes)

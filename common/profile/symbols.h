@@ -36,6 +36,13 @@ struct frame {
     uint16_t inlined; /* 1 when it was inlined into the frame that calls it. */
 };
 
+/* A frame's string fields, name first, for treating them alike. */
+#define FRAME_STRINGS(frame)                                                     \
+    {                                                                            \
+        &(frame)->name, &(frame)->system_name, &(frame)->file, &(frame)->binary, \
+            &(frame)->build_id, &(frame)->kind                                   \
+    }
+
 /* Changes a function's name. It returns `name` itself, a part of it, or text written to
  * `scratch`, which is empty on entry. */
 typedef struct bytes (*name_rewriter)(void *context, struct bytes name, struct buffer *scratch);
@@ -66,6 +73,10 @@ bool symbols_name(struct symbols *symbols, struct bytes text, uint32_t *id) MUST
 /* A frame whose name is 0 is given one that holds its binary, build ID and address:
  * see unnamed.h. */
 bool symbols_frame(struct symbols *symbols, struct frame frame, uint32_t *id) MUST_USE;
+
+/* Adds a frame of `from`. Its strings are borrowed, so `from` must outlive `to`. */
+bool symbols_copy_frame(struct symbols *to, const struct symbols *from, uint32_t frame,
+                        uint32_t *id) MUST_USE;
 
 /* Makes room for that many more of each. Only speed depends on it. */
 bool symbols_reserve(struct symbols *symbols, size_t strings, size_t frames, size_t stack_nodes)
