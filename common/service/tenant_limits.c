@@ -5,8 +5,6 @@
 #include "common/base/clock.h"
 #include "common/base/flags.h"
 
-#define MAX_USAGE_GROUPS 50
-
 struct tenant_limits tenant_limits_default(void)
 {
     return (struct tenant_limits){
@@ -19,7 +17,7 @@ struct tenant_limits tenant_limits_default(void)
         .max_label_name_bytes = 1024,
         .max_label_value_bytes = 16384,
         .max_label_values = 10000,
-        .reject_newer_than_ns = LIMIT_UNSET,
+        .reject_newer_than_ns = NS_PER_HOUR,
         .keep_label_names = true,
         .builtin_frame_rewriting = true,
     };
@@ -101,8 +99,8 @@ static bool load_position(struct arena *arena, const struct yaml *node, void *me
 static bool check_group_count(const struct yaml *map, struct err *err)
 {
     return yaml_expect(map, YAML_MAP, err) &&
-           (map->count <= MAX_USAGE_GROUPS ||
-            yaml_fail(map, err, "there may be at most %d usage groups", MAX_USAGE_GROUPS));
+           (map->count <= TENANT_MAX_USAGE_GROUPS ||
+            yaml_fail(map, err, "there may be at most %d usage groups", TENANT_MAX_USAGE_GROUPS));
 }
 
 static bool load_usage_groups(struct arena *arena, const struct yaml *map, void *member,

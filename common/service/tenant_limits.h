@@ -10,6 +10,8 @@
 /* A duration that the file leaves to --retention. */
 #define LIMIT_UNSET INT64_C(-1)
 
+#define TENANT_MAX_USAGE_GROUPS 50
+
 enum rules_position {
     RULES_FIRST,
     RULES_LAST,
@@ -67,7 +69,7 @@ struct tenant_limits {
     int64_t max_label_value_bytes;
     int64_t max_label_values;     /* Of one label of one service, within an hour. */
     int64_t reject_older_than_ns; /* The retention applies as well. */
-    int64_t reject_newer_than_ns; /* May be LIMIT_UNSET. */
+    int64_t reject_newer_than_ns;
     bool keep_label_names;        /* Otherwise their dots become underscores. */
 
     struct relabel_rules relabeling;
