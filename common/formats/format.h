@@ -6,7 +6,8 @@
  *
  * A reader appends profiles with whole type IDs, values in the type's unit and a content hash.
  * It sets the labels and the time that the file states, which for most formats are none: the
- * caller adds the service. The batch may borrow `in`. After a failure (ERR_INVALID, ERR_LIMIT,
+ * caller adds the service. Profiles without samples are left out. The batch does not borrow `in`.
+ * After a failure (ERR_INVALID, ERR_LIMIT,
  * ERR_UNIMPLEMENTED or the arena's error) the batch is only fit to be dropped. */
 #pragma once
 
@@ -44,6 +45,8 @@ struct format_options {
 
     /* The Java SDK's `labels` part, compressed or not. */
     struct bytes jfr_labels;
+
+    bool repair_go_stacks; /* As in pprof_options. */
 };
 
 struct format_report {
