@@ -85,11 +85,3 @@ bool call_max_nodes(const struct call *call, int64_t wanted, size_t *out, struct
     *out = (size_t)(wanted ? MAX(wanted, 0) : call->limits.default_nodes);
     return true;
 }
-
-void put_label(struct buffer *out, uint32_t number, const struct label *label)
-{
-    size_t mark = wire_begin(out, number);
-    wire_put_bytes(out, PAIR_NAME, label->name);
-    wire_put_bytes(out, PAIR_VALUE, label->value);
-    wire_end(out, mark);
-}

@@ -4,9 +4,9 @@
  * caller looks for a refused append. */
 #pragma once
 
-#include "common/formats/wire.h"
 #include "proto/querier/v1/querier.pb-c.h"
 #include "services/query-frontend/frontend.h"
+#include "services/query-frontend/pyroscope/pieces.h"
 
 struct call {
     struct frontend *frontend;
@@ -33,6 +33,11 @@ bool call_select(const struct call *call, const char *type_id, const char *selec
     call_select(call, (message)->profile_typeid, (message)->label_selector, (message)->start, \
                 (message)->end, out, err)
 
+/* Copies that part from one kind of request to another. */
+#define COPY_SELECTION(to, from)                                                                   \
+    ((to)->profile_typeid = (from)->profile_typeid, (to)->label_selector = (from)->label_selector, \
+     (to)->start = (from)->start, (to)->end = (from)->end)
+
 /* Narrows the selection to the selector's call site. `stacks` may be NULL. */
 bool call_select_site(const struct call *call, const Types__V1__StackTraceSelector *stacks,
                       struct selection *selection, struct err *err) MUST_USE;
@@ -42,6 +47,3 @@ bool call_texts(const struct call *call, char *const *texts, size_t count, struc
 
 /* How many nodes to keep when the client asks for `wanted`. 0 is all. */
 bool call_max_nodes(const struct call *call, int64_t wanted, size_t *out, struct err *err) MUST_USE;
-
-/* Appends one types.v1.LabelPair as field `number`. */
-void put_label(struct buffer *out, uint32_t number, const struct label *label);

@@ -166,9 +166,9 @@ static void put_metadata(struct buffer *out, const struct flame *flame,
     buffer_byte(out, '}');
 }
 
-void flame_put_json(struct buffer *out, const struct flame *flame, const struct profile_type *type)
+void flame_open_json(struct buffer *out, const struct flame *flame, const struct profile_type *type)
 {
-    buffer_text(out, "\"version\":1,\"flamebearer\":{\"names\":[");
+    buffer_text(out, "{\"version\":1,\"flamebearer\":{\"names\":[");
     for (size_t i = 0; i < flame->name_count; i++) {
         buffer_text(out, i ? "," : "");
         json_put_string(out, flame->names[i]);
@@ -190,6 +190,12 @@ void flame_put_json(struct buffer *out, const struct flame *flame, const struct 
     for (size_t side = 0; flame->side_count == 2 && side < 2; side++)
         if (flame->side_totals[side])
             put_member(out, side ? "rightTicks" : "leftTicks", flame->side_totals[side]);
+}
+
+void flame_put_json(struct buffer *out, const struct flame *flame, const struct profile_type *type)
+{
+    flame_open_json(out, flame, type);
+    buffer_text(out, ",\"timeline\":null,\"groups\":null,\"heatmap\":null}");
 }
 
 bool flame_put_tree(struct buffer *out, const struct tree *tree, size_t max_nodes, struct err *err)

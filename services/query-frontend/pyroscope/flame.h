@@ -32,9 +32,12 @@ bool flame_of_diff(struct arena *arena, const struct tree *left, const struct tr
 /* Appends a querier.v1.FlameGraph or FlameGraphDiff as field `number`. */
 void flame_put_message(struct buffer *out, uint32_t number, const struct flame *flame);
 
-/* Appends the members "version", "flamebearer" and "metadata" of a JSON object, without braces.
- * A diff has "leftTicks" and "rightTicks" too. */
+/* Appends the JSON object that Pyroscope calls a flamebearer profile, with no timeline. */
 void flame_put_json(struct buffer *out, const struct flame *flame, const struct profile_type *type);
+
+/* The same up to "timeline": the caller appends the other members, and the closing brace. */
+void flame_open_json(struct buffer *out, const struct flame *flame,
+                     const struct profile_type *type);
 
 /* Appends the tree, truncated, as PROFILE_FORMAT_TREE has it. */
 bool flame_put_tree(struct buffer *out, const struct tree *tree, size_t max_nodes, struct err *err)

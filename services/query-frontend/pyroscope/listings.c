@@ -43,25 +43,29 @@ static bool accepts_any_name(const struct request *request)
     (call_range(call, (request)->start, (request)->end, &(out)->range, err) && \
      call_texts(call, (request)->matchers, (request)->n_matchers, &(out)->selectors, err))
 
-bool listing_type_ids(struct call *call, int64_t start_ms, int64_t end_ms, struct text_list *out,
-                      struct err *err)
+static bool values_between(struct call *call, struct bytes name, int64_t start_ms, int64_t end_ms,
+                           struct text_list *out, struct err *err)
 {
     struct selection selection = {0};
-    if (!start_ms && !end_ms) {
-        int64_t length_ns = call->limits.length_ns ? call->limits.length_ns : NS_PER_HOUR;
-        end_ms = call->now_ns / NS_PER_MS + 1;
-        start_ms = end_ms - MIN(length_ns, NS_PER_HOUR) / NS_PER_MS;
-    }
     return call_range(call, start_ms, end_ms, &selection.range, err) &&
-           engine_label_values(call->frontend->engine, &call->context, &selection,
-                               BYTES("__profile_type__"), out, err);
+           engine_label_values(call->frontend->engine, &call->context, &selection, name, out, err);
+}
+
+bool listing_recent(struct call *call, struct bytes name, struct text_list *out, struct err *err)
+{
+    int64_t length_ns = call->limits.length_ns ? call->limits.length_ns : NS_PER_HOUR;
+    int64_t end_ms = call->now_ns / NS_PER_MS + 1;
+    return values_between(call, name, end_ms - MIN(length_ns, NS_PER_HOUR) / NS_PER_MS, end_ms, out,
+                          err);
 }
 
 bool listing_types(struct call *call, const Querier__V1__ProfileTypesRequest *request,
                    struct buffer *out, struct err *err)
 {
     struct text_list ids;
-    if (!listing_type_ids(call, request->start, request->end, &ids, err))
+    if (!(request->start || request->end
+              ? values_between(call, LABEL_TYPE_ID, request->start, request->end, &ids, err)
+              : listing_recent(call, LABEL_TYPE_ID, &ids, err)))
         return false;
     for (size_t i = 0; i < ids.count; i++) {
         struct profile_type type;

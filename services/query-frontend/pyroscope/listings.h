@@ -3,9 +3,11 @@
 
 #include "services/query-frontend/pyroscope/call.h"
 
-/* The sorted IDs of the types. With both bounds 0, those of the last hour. */
-bool listing_type_ids(struct call *call, int64_t start_ms, int64_t end_ms, struct text_list *out,
-                      struct err *err) MUST_USE;
+#define LABEL_TYPE_ID BYTES("__profile_type__")
+
+/* A label's values in the last hour. */
+bool listing_recent(struct call *call, struct bytes name, struct text_list *out, struct err *err)
+    MUST_USE;
 
 bool listing_types(struct call *call, const Querier__V1__ProfileTypesRequest *request,
                    struct buffer *out, struct err *err) MUST_USE;

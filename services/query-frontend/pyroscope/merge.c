@@ -194,15 +194,12 @@ bool merge_stacktraces(struct call *call, const merge_request *request, struct b
     return true;
 }
 
-#define COPY_COMMON_FIELDS(to, from)                                                               \
-    ((to)->profile_typeid = (from)->profile_typeid, (to)->label_selector = (from)->label_selector, \
-     (to)->start = (from)->start, (to)->end = (from)->end, (to)->max_nodes = (from)->max_nodes)
-
 bool merge_spans(struct call *call, const Querier__V1__SelectMergeSpanProfileRequest *request,
                  struct buffer *out, struct err *err)
 {
     merge_request merge = MERGE_REQUEST_INIT;
-    COPY_COMMON_FIELDS(&merge, request);
+    COPY_SELECTION(&merge, request);
+    merge.max_nodes = request->max_nodes;
     merge.span_selector = request->span_selector;
     merge.n_span_selector = request->n_span_selector;
     if (request->format == QUERIER__V1__PROFILE_FORMAT__PROFILE_FORMAT_TREE)
@@ -214,7 +211,8 @@ bool merge_profile(struct call *call, const Querier__V1__SelectMergeProfileReque
                    struct buffer *out, struct err *err)
 {
     merge_request merge = MERGE_REQUEST_INIT;
-    COPY_COMMON_FIELDS(&merge, request);
+    COPY_SELECTION(&merge, request);
+    merge.max_nodes = request->max_nodes;
     merge.stack_trace_selector = request->stack_trace_selector;
     merge.profile_id_selector = request->profile_id_selector;
     merge.n_profile_id_selector = request->n_profile_id_selector;

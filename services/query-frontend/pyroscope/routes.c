@@ -1,7 +1,13 @@
 #include "services/query-frontend/pyroscope/routes.h"
 
+#include "services/query-frontend/pyroscope/about.h"
+#include "services/query-frontend/pyroscope/adhoc.h"
+#include "services/query-frontend/pyroscope/async.h"
 #include "services/query-frontend/pyroscope/listings.h"
 #include "services/query-frontend/pyroscope/merge.h"
+#include "services/query-frontend/pyroscope/render.h"
+#include "services/query-frontend/pyroscope/series.h"
+#include "services/query-frontend/pyroscope/settings.h"
 
 /* Defines method_handle(), which answers with what the method writes. */
 #define HANDLER(method, response)                                                               \
@@ -17,18 +23,64 @@
             request_fail(request, &err);                                                        \
     }
 
+/* The same for a plain route. `content_type` may refer to the request. */
+#define PAGE_HANDLER(method, content_type)                                 \
+    static void method##_handle(struct request *request)                   \
+    {                                                                      \
+        struct call call = call_of(request);                               \
+        struct buffer out = {.arena = request->arena};                     \
+        struct bytes body;                                                 \
+        struct err err;                                                    \
+        if (method(&call, &out, &err) && buffer_finish(&out, &body, &err)) \
+            request_reply_http(request, 200, content_type, body);          \
+        else                                                               \
+            request_fail(request, &err);                                   \
+    }
+
 #define RPC(path, input, method) ROUTE_RPC(path, input##__descriptor), method##_handle
 #define QUERIER "/querier.v1.QuerierService/"
+#define SETTINGS "/settings.v1.SettingsService/"
+#define ADHOC "/adhocprofiles.v1.AdHocProfileService/"
+#define JSON "application/json"
 
 HANDLER(listing_types, querier__v1__profile_types_response)
 HANDLER(listing_names, types__v1__label_names_response)
 HANDLER(listing_values, types__v1__label_values_response)
 HANDLER(listing_series, querier__v1__series_response)
 HANDLER(listing_stats, types__v1__get_profile_stats_response)
-HANDLER(merge_stacktraces, querier__v1__select_merge_stacktraces_response)
+HANDLER(async_merge, querier__v1__select_merge_stacktraces_response)
 HANDLER(merge_spans, querier__v1__select_merge_span_profile_response)
 HANDLER(merge_profile, google__v1__profile)
 HANDLER(merge_diff, querier__v1__diff_response)
+HANDLER(series_select, querier__v1__select_series_response)
+HANDLER(series_heatmap, querier__v1__select_heatmap_response)
+HANDLER(settings_get, settings__v1__get_settings_response)
+HANDLER(settings_set, settings__v1__set_settings_response)
+HANDLER(settings_delete, settings__v1__delete_settings_response)
+HANDLER(adhoc_upload, adhocprofiles__v1__get_response)
+HANDLER(adhoc_get, adhocprofiles__v1__get_response)
+HANDLER(adhoc_list, adhocprofiles__v1__list_response)
+HANDLER(adhoc_diff, adhocprofiles__v1__diff_response)
+HANDLER(about_features, capabilities__v1__get_feature_flags_response)
+PAGE_HANDLER(about_build, JSON)
+PAGE_HANDLER(render_single, render_wants_dot(request) ? "text/plain; charset=utf-8" : JSON)
+PAGE_HANDLER(render_diff, JSON)
+PAGE_HANDLER(render_label_values, JSON)
+
+static void analyze_handle(struct request *request)
+{
+    request_reply_encoded(request, &querier__v1__analyze_query_response__descriptor, BYTES(""));
+}
+
+static void github_handle(struct request *request)
+{
+    request_fail(request, &(struct err){ERR_UNIMPLEMENTED, "Flarestack has no GitHub integration"});
+}
+
+static void recording_rules_handle(struct request *request)
+{
+    request_fail(request, &(struct err){ERR_UNIMPLEMENTED, "Flarestack has no recording rules"});
+}
 
 static const struct route query_routes[] = {
     {RPC(QUERIER "ProfileTypes", querier__v1__profile_types_request, listing_types), ACCESS_READ,
@@ -40,7 +92,7 @@ static const struct route query_routes[] = {
     {RPC(QUERIER "Series", querier__v1__series_request, listing_series), ACCESS_READ,
      TENANT_SEVERAL, "List label sets."},
     {RPC(QUERIER "SelectMergeStacktraces", querier__v1__select_merge_stacktraces_request,
-         merge_stacktraces),
+         async_merge),
      ACCESS_READ, TENANT_SEVERAL, "Add up stacks, as a flame graph, tree, DOT or pprof."},
     {RPC(QUERIER "SelectMergeSpanProfile", querier__v1__select_merge_span_profile_request,
          merge_spans),
@@ -49,15 +101,55 @@ static const struct route query_routes[] = {
      ACCESS_READ, TENANT_SEVERAL, "Add up stacks, as pprof."},
     {RPC(QUERIER "Diff", querier__v1__diff_request, merge_diff), ACCESS_READ, TENANT_SEVERAL,
      "Compare two selections."},
+    {RPC(QUERIER "SelectSeries", querier__v1__select_series_request, series_select), ACCESS_READ,
+     TENANT_SEVERAL, "Give totals over time."},
+    {RPC(QUERIER "SelectHeatmap", querier__v1__select_heatmap_request, series_heatmap), ACCESS_READ,
+     TENANT_SEVERAL, "Count profiles or spans by time and value."},
+    {ROUTE_HTTP("GET", "/pyroscope/render"), render_single_handle, ACCESS_READ, TENANT_SEVERAL,
+     "Give a flame graph with its timeline, or DOT."},
+    {ROUTE_HTTP("GET", "/pyroscope/render-diff"), render_diff_handle, ACCESS_READ, TENANT_SEVERAL,
+     "Compare two selections."},
+    {ROUTE_HTTP("GET", "/pyroscope/label-values"), render_label_values_handle, ACCESS_READ,
+     TENANT_SEVERAL, "List one label's values in the last hour."},
+};
+
+/* Grafana has one credential for all that it does, so readers may keep files and settings. */
+static const struct route upload_routes[] = {
+    {RPC(ADHOC "Upload", adhocprofiles__v1__upload_request, adhoc_upload), ACCESS_READ, TENANT_ONE,
+     "Keep a file for viewing."},
+    {RPC(ADHOC "Get", adhocprofiles__v1__get_request, adhoc_get), ACCESS_READ, TENANT_ONE,
+     "Give a kept file's flame graph."},
+    {RPC(ADHOC "Diff", adhocprofiles__v1__diff_request, adhoc_diff), ACCESS_READ, TENANT_ONE,
+     "Compare two kept files."},
 };
 
 static const struct route quick_routes[] = {
     {RPC(QUERIER "GetProfileStats", types__v1__get_profile_stats_request, listing_stats),
      ACCESS_READ, TENANT_ONE, "Give the times of the oldest and newest profiles."},
+    {ROUTE_RPC(QUERIER "AnalyzeQuery", querier__v1__analyze_query_request__descriptor),
+     analyze_handle, ACCESS_READ, TENANT_SEVERAL, "Answer with nothing, as Pyroscope 2 does."},
+    {RPC(ADHOC "List", adhocprofiles__v1__list_request, adhoc_list), ACCESS_READ, TENANT_ONE,
+     "List the kept files."},
+    {RPC(SETTINGS "Get", settings__v1__get_settings_request, settings_get), ACCESS_READ, TENANT_ONE,
+     "List the settings."},
+    {RPC(SETTINGS "Set", settings__v1__set_settings_request, settings_set), ACCESS_READ, TENANT_ONE,
+     "Store a setting."},
+    {RPC(SETTINGS "Delete", settings__v1__delete_settings_request, settings_delete), ACCESS_READ,
+     TENANT_ONE, "Delete a setting."},
+    {RPC("/capabilities.v1.FeatureFlagsService/GetFeatureFlags",
+         capabilities__v1__get_feature_flags_request, about_features),
+     ACCESS_READ, TENANT_NONE, "Say which of Pyroscope's optional parts are here."},
+    {ROUTE_HTTP("GET", "/api/v1/status/buildinfo"), about_build_handle, ACCESS_READ, TENANT_NONE,
+     "Give the version."},
+    {ROUTE_RPC_RAW("/vcs.v1.VCSService/*"), github_handle, ACCESS_READ, TENANT_NONE,
+     "Answer `unimplemented`."},
+    {ROUTE_RPC_RAW("/settings.v1.RecordingRulesService/*"), recording_rules_handle, ACCESS_READ,
+     TENANT_NONE, "Answer `unimplemented`."},
 };
 
 bool pyroscope_mount(struct frontend *frontend, struct err *err)
 {
     return frontend_mount(frontend, LANE_QUERIES, query_routes, COUNT_OF(query_routes), err) &&
+           frontend_mount(frontend, LANE_UPLOADS, upload_routes, COUNT_OF(upload_routes), err) &&
            frontend_mount(frontend, LANE_QUICK, quick_routes, COUNT_OF(quick_routes), err);
 }
