@@ -54,8 +54,8 @@ BASE_LDFLAGS := -pthread -pie -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed
 
 # Debian ships h2o as a shared library only.
 LIBS := $(RAFT_PREFIX)/lib/libraft.a -lh2o -lnghttp2 -luv -llz4 -lsqlite3 -lprotobuf-c -lzstd \
-        -ldeflate -lxxhash -ljansson -lyaml -lpcre2-8 -lcurl $(if $(filter 1,$(LIBS3)),-ls3) \
-        -lssl -lcrypto -lm
+        -ldeflate -lxxhash -ljansson -lyaml -lpcre2-8 -lexpat -lcurl \
+        $(if $(filter 1,$(LIBS3)),-ls3) -lssl -lcrypto -lm
 
 # Each variant has its objects in build/<variant>. None defines NDEBUG.
 VARIANTS := release asan fuzz

@@ -30,8 +30,9 @@ PYTEST ?= /usr/bin/python3 -m pytest
 E2E_FILES := $(call chosen_when,e2e,$(wildcard tests/e2e/test_*.py))
 # The executables under test. BIN=build/asan/bin runs them under the sanitizers.
 BIN ?= build/bin
-# Each tests/e2e/NAME.c is a helper program for test_NAME.py.
-E2E_HELPERS := $(patsubst %.c,build/asan/%,$(wildcard $(subst /test_,/,$(E2E_FILES:.py=.c))))
+# Each tests/e2e/NAME.c is a helper program for test_NAME*.py.
+E2E_HELPERS := $(foreach name,$(patsubst tests/e2e/%.c,%,$(wildcard tests/e2e/*.c)),\
+                 $(if $(filter tests/e2e/test_$(name)%,$(E2E_FILES)),build/asan/tests/e2e/$(name)))
 
 build/asan/tests/e2e/%: build/asan/tests/e2e/%.o $$(call test_archives,asan,tests/e2e/$$*.c)
 	$(call link,asan,-lcmocka)

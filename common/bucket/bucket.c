@@ -75,6 +75,8 @@ bool bucket_open(const char *url, struct bucket **out, struct err *err)
     struct bytes text = bytes_of(url);
     if (bytes_has_prefix(text, BYTES("file://")))
         return open_files_url(url, bytes_slice(text, strlen("file://"), SIZE_MAX), out, err);
+    if (bytes_has_prefix(text, BYTES("s3://")))
+        return s3_open(url, out, err);
     return err_set(err, ERR_INVALID,
                    "a bucket is file:///path or s3://name/prefix?endpoint=http://host:port");
 }

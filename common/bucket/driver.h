@@ -54,3 +54,4 @@ bool download_reserve(struct download *download, uint64_t size, struct err *err)
 bool download_ends_early(const struct download *download, struct err *err);
 
 bool files_open(const char *path, struct bucket **out, struct err *err) MUST_USE;
+bool s3_open(const char *url, struct bucket **out, struct err *err) MUST_USE;

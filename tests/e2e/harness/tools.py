@@ -33,4 +33,5 @@ def clean_environment(extra=None):
         if not name.startswith(("FLARESTACK_", "AWS_", "PYROSCOPE_"))
         and not name.lower().endswith("_proxy")
     }
-    return kept | {"AWS_SHARED_CREDENTIALS_FILE": os.devnull} | (extra or {})
+    no_keys = {"AWS_SHARED_CREDENTIALS_FILE": os.devnull, "AWS_EC2_METADATA_DISABLED": "true"}
+    return kept | no_keys | (extra or {})
