@@ -115,7 +115,7 @@ bool s3_download_append(struct download *download, uint64_t done, struct bytes p
                         struct err *err)
 {
     if (piece.size > download->size - done)
-        return err_set(err, ERR_IO, "the store sent more bytes than were asked for or announced");
+        return err_set(err, ERR_UNAVAILABLE, "more bytes came than were asked for or announced");
     memcpy(download->data + done, piece.data, piece.size);
     return true;
 }

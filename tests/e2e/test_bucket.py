@@ -221,7 +221,7 @@ class TestBehindAFaultyGateway:
         assert s3.get("old") == BODY
 
     def test_a_listing_goes_on_past_empty_pages_and_strangers_keys(self, s3, proxy):
-        root = re.search(r"profiles/(\w+/)", s3.bucket.url)[1]
+        root = re.search(r"profiles/(\w+)", s3.bucket.url)[1] + "/"
 
         def page(truncated, inner):
             start = f"<ListBucketResult><IsTruncated>{truncated}</IsTruncated>"
@@ -248,6 +248,31 @@ class TestBehindAFaultyGateway:
         for _ in range(5):
             s3.get("old")
         assert len(ports) == 1
+
+
+def test_a_process_with_over_a_thousand_open_files(launch, minio, signature):
+    crowd = "ulimit -n 2048 && for _ in {1..1100}; do exec {fd}</dev/null; done"
+    crowd += " && exec 3<&0 4<&0 5<&0 6<&0 7<&0 8<&0 9<&0"
+    calls = launch(BucketCalls, minio.bucket(signature), crowd)
+    calls.put("a", BODY)
+    assert calls.get("a") == BODY
+
+
+def test_a_crashed_put_leaves_no_object_and_is_swept(launch, tmp_path):
+    (tmp_path / ".incoming").mkdir()
+    for name, age in [("stale", 7200), ("being-written", 0)]:
+        (tmp_path / ".incoming" / name).write_bytes(BODY)
+        os.utime(tmp_path / ".incoming" / name, (time.time() - age,) * 2)
+    assert launch(BucketCalls, Bucket(f"file://{tmp_path}")).keys() == []
+    assert os.listdir(tmp_path / ".incoming") == ["being-written"]
+
+
+def test_a_write_that_fails_halfway_leaves_the_old_object(launch, tmp_path):
+    calls = launch(BucketCalls, Bucket(f"file://{tmp_path}"), "trap '' XFSZ && ulimit -f 100")
+    calls.put("a", BODY)
+    with fails('^io: bucket put "a": writing'):
+        calls.put("a", bytes(200_000))
+    assert calls.get("a") == BODY and os.listdir(tmp_path / ".incoming") == []
 
 
 class TestMistakes:

@@ -13,15 +13,17 @@ class BucketError(Exception):
 
 
 class BucketCalls:
-    def __init__(self, folder, bucket):
+    def __init__(self, folder, bucket, shell=":"):
+        """`shell` is a command that bash runs first, in the same process."""
         self.bucket = bucket
+        self._launcher = ["bash", "-c", f'{shell} && exec "$@"', "bash"]
         self.seconds = PATIENCE_SECONDS
         self._log_path = folder / "bucket.log"
 
     def start(self):
         with self._log_path.open("wb") as log:
             self._popen = subprocess.Popen(
-                [ROOT / "build/asan/tests/e2e/bucket", self.bucket.url],
+                [*self._launcher, ROOT / "build/asan/tests/e2e/bucket", self.bucket.url],
                 env=clean_environment(self.bucket.env),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
