@@ -19,7 +19,7 @@
 
 #include "common/base/clock.h"
 #include "common/profile/event.h"
-#include "common/profile/labels.h"
+#include "common/profile/grouping.h"
 #include "common/profile/stack_set.h"
 #include "common/profile/type.h"
 #include "common/service/service.h"
@@ -101,15 +101,6 @@ enum aggregation {
 };
 
 /* Trees and stacks */
-
-/* What a node stands for. In the last three, a run of frames that are alike is one node. */
-enum grouping {
-    GROUP_BY_FUNCTION,
-    GROUP_BY_LINE, /* "main.parse parse.go:40" */
-    GROUP_BY_FILE,
-    GROUP_BY_PACKAGE,
-    GROUP_BY_BINARY,
-};
 
 struct tree_options {
     enum aggregation aggregation;

@@ -1,0 +1,125 @@
+#include "services/query-backend/grouper.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#define THREAD_LABEL BYTES("__thread_id__")
+
+/* The last answer for one label set. */
+struct grouped {
+    uint32_t series; /* Plus one. */
+    uint32_t thread_id;
+    uint32_t group;
+};
+
+struct bytes visible_label(struct bytes type_id, struct labels series, struct labels sample,
+                           struct bytes name)
+{
+    struct bytes value = profile_type_label(type_id, series, name);
+    return value.size ? value : labels_get(sample, name);
+}
+
+bool grouper_init(struct grouper *grouper, struct arena *arena, struct query *query,
+                  struct label_sets *groups)
+{
+    *grouper = (struct grouper){query, groups};
+    for (size_t i = 0; i < query->group_by_count; i++)
+        grouper->by_thread |= bytes_equal(query->group_by[i], THREAD_LABEL);
+    return (grouper->labels = ARENA_ARRAY(arena, struct label, query->group_by_count));
+}
+
+unsigned grouper_needs(const struct grouper *grouper)
+{
+    return grouper->by_thread ? SCAN_EXTRAS : 0;
+}
+
+bool grouper_takes_sum(const struct grouper *grouper, const struct dataset *dataset,
+                       const struct sum *sum)
+{
+    const struct query *q = grouper->query;
+    for (const struct bytes *name = q->group_by; name < q->group_by + q->group_by_count; name++) {
+        struct bytes first = {0};
+        for (uint32_t i = 0; i < sum->series.count; i++) {
+            struct labels labels = dataset->series.items[sum->series.items[i]].labels;
+            struct bytes value = profile_type_label(q->type_id, labels, *name);
+            if (i == 0)
+                first = value;
+            else if (!bytes_equal(value, first))
+                return false;
+        }
+    }
+    return true;
+}
+
+static bool samples_have_a_name(const struct query *q, const struct dataset *dataset)
+{
+    for (size_t i = 0; i < q->group_by_count; i++)
+        VEC_EACH(labels, &dataset->label_sets)
+            if (labels_get(*labels, q->group_by[i]).size)
+                return true;
+    return false;
+}
+
+bool grouper_begin(struct grouper *grouper, const struct dataset *dataset, struct arena *scratch,
+                   struct err *err)
+{
+    struct query *q = grouper->query;
+    if (!q->groups_by_samples && samples_have_a_name(q, dataset)) {
+        q->groups_by_samples = true;
+        return err_set(err, ERR_INTERNAL, "the scan needs sample labels");
+    }
+    grouper->dataset = dataset;
+    grouper->series_groups = ARENA_ARRAY(scratch, uint32_t, dataset->series.count);
+    grouper->latest =
+        ARENA_ARRAY(scratch, struct grouped, q->groups_by_samples ? dataset->label_sets.count : 1);
+    return (grouper->series_groups && grouper->latest) || arena_error(scratch, err);
+}
+
+static bool find_group(struct grouper *grouper, uint32_t series, uint32_t set, uint32_t thread_id,
+                       uint32_t *group)
+{
+    const struct query *q = grouper->query;
+    const struct dataset *dataset = grouper->dataset;
+    char digits[16] = "";
+    if (thread_id)
+        snprintf(digits, sizeof digits, "%" PRIu32, thread_id);
+    for (size_t i = 0; i < q->group_by_count; i++) {
+        struct bytes name = q->group_by[i];
+        struct bytes value = visible_label(q->type_id, dataset->series.items[series].labels,
+                                           dataset->label_sets.items[set], name);
+        if (!value.size && bytes_equal(name, THREAD_LABEL))
+            value = bytes_of(digits);
+        grouper->labels[i] = (struct label){name, value};
+    }
+    return label_sets_add(grouper->groups, labels_normalize(grouper->labels, q->group_by_count),
+                          group);
+}
+
+bool grouper_of_piece(struct grouper *grouper, const struct scan_piece *piece, uint32_t *group)
+{
+    uint32_t *known = &grouper->series_groups[piece->series];
+    if (!*known) {
+        if (!find_group(grouper, piece->series, 0, 0, group))
+            return false;
+        *known = *group + 1;
+    }
+    *group = *known - 1;
+    return true;
+}
+
+bool grouper_of_sample(struct grouper *grouper, const struct scan_piece *piece, size_t sample,
+                       uint32_t *group)
+{
+    uint32_t set =
+        grouper->query->groups_by_samples && piece->label_sets ? piece->label_sets[sample] : 0;
+    uint32_t thread_id = grouper->by_thread && piece->extras ? piece->extras[sample].thread_id : 0;
+    struct grouped *latest = &grouper->latest[set];
+    if (latest->series != piece->series + 1 || latest->thread_id != thread_id) {
+        if (!find_group(grouper, piece->series, set, thread_id, &latest->group))
+            return false;
+        latest->series = piece->series + 1;
+        latest->thread_id = thread_id;
+    }
+    *group = latest->group;
+    return true;
+}

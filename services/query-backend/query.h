@@ -1,0 +1,92 @@
+/* query.h: a unit's query and parts, checked and compiled, and the scans over them. */
+#pragma once
+
+#include "common/block/scan.h"
+#include "common/profile/event.h"
+#include "common/profile/grid.h"
+#include "services/query-backend/unit.h"
+
+struct part {
+    struct time_range range;
+    struct dataset_ref *refs;
+    size_t ref_count;
+    struct deletion *deletions;
+    size_t deletion_count;
+};
+
+struct query {
+    const Backend__Query *wire;
+    struct reads *reads;
+    uint64_t tenant_hash;
+    struct part *parts;
+    size_t part_count;
+
+    struct bytes type_id;
+    struct selector selector;
+    struct grid grid; /* One step, except in a series. */
+    struct bytes *group_by;
+    size_t group_by_count;
+
+    /* Sorted. */
+    struct profile_id *profile_ids;
+    size_t profile_id_count;
+    struct span_id *span_ids;
+    size_t span_id_count;
+    struct trace_id *trace_ids;
+    size_t trace_id_count;
+
+    /* NULL when not asked for. */
+    const struct regex *focus;
+    const struct regex *ignore;
+    const struct regex *hide;
+    const struct regex *search;
+
+    /* A name to group by was found among a dataset's sample labels. See grouper.h. */
+    bool groups_by_samples;
+
+    struct scan_stats stats;
+    enum type_kind kind;
+    bool sampled;
+    struct coverage covered; /* For a mean. */
+};
+
+static inline struct bytes wire_bytes(ProtobufCBinaryData data)
+{
+    return (struct bytes){data.data, data.len};
+}
+
+/* The query borrows the unit. Fails with ERR_INVALID on a request that contradicts itself. */
+bool query_compile(struct arena *arena, struct unit *unit, struct query *out, struct err *err)
+    MUST_USE;
+
+/* Scans every part for the rows that the query selects. It adds to `needs` what the query itself
+ * calls for, and refuses the sums that a list of profiles or a mean cannot use. For a mean it
+ * fills `covered`. The visitor applies the filters on samples and stacks. */
+bool query_scan(struct query *query, struct arena *arena, unsigned needs,
+                const struct scan_visitor *visitor, struct err *err) MUST_USE;
+
+static inline bool query_is_mean(const struct query *query)
+{
+    return query->wire->aggregation == BACKEND__AGGREGATION__AGGREGATION_MEAN;
+}
+
+static inline bool query_filters_links(const struct query *query)
+{
+    return query->span_id_count || query->trace_id_count;
+}
+
+/* Whether the sample belongs to the spans and traces that were asked for. */
+bool query_accepts_link(const struct query *query, const struct scan_piece *piece, size_t sample);
+
+/* What a row of a mean weighs in one step. */
+struct weighing {
+    uint32_t step;
+    int64_t weight_ms;
+};
+
+/* A snapshot stands for a stretch of time, and weighs in each step what it shares with it.
+ *
+ *     for (struct weighing w = {0}; query_weigh(query, piece, &w); w.step++)
+ *
+ * gives the steps in which a row's weight is not zero. */
+bool query_weigh(const struct query *query, const struct scan_piece *piece, struct weighing *next);

@@ -1,0 +1,243 @@
+#include "services/query-backend/query_backend.h"
+
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "common/base/metrics.h"
+#include "common/base/units.h"
+#include "common/bucket/bucket.h"
+#include "services/query-backend/unit.h"
+
+#define MAX_THREADS 256
+#define QUEUE_UNITS 1024
+#define MAX_UNIT_BYTES (64 * MIB)
+
+/* A thread mostly waits for a remote bucket. */
+#define REMOTE_THREADS_PER_CORE 4
+/* With less than this for each, units would keep getting in each other's way. */
+#define MEMORY_PER_THREAD_BYTES (8 * MIB)
+
+struct config {
+    const char *cache_size;
+    int64_t threads;
+};
+
+static const struct flag flags[] = {
+    {"query-cache-size", FLAG_STRING(struct config, cache_size), "auto",
+     "Memory for pages read from the bucket, up to half of the backend's. auto is a quarter on "
+     "S3, and none on files, which the kernel caches.",
+     "SIZE"},
+    {"query-threads", FLAG_INT(struct config, threads), "0",
+     "How many pieces of queries a backend works on at once. 0 is one for each core on files "
+     "and four on S3, as far as memory allows."},
+};
+
+enum {
+    UNITS,
+    UNIT_SECONDS,
+    UNITS_ALONE,
+    READ_BYTES,
+    BUCKET_BYTES,
+    BUCKET_READS,
+    CACHE_BYTES,
+};
+
+static const struct metric metrics[] = {
+    [UNITS] = {"flarestack_backend_units_total",
+               METRIC_COUNTER,
+               "Pieces of queries that were run.",
+               {"result"}},
+    [UNIT_SECONDS] = {"flarestack_backend_unit_seconds", METRIC_HISTOGRAM, "Time to run one."},
+    [UNITS_ALONE] = {"flarestack_backend_units_alone_total", METRIC_COUNTER,
+                     "Those that ran short of memory, and were run again with no other."},
+    [READ_BYTES] = {"flarestack_backend_read_bytes_total", METRIC_COUNTER,
+                    "Stored bytes that queries used."},
+    [BUCKET_BYTES] = {"flarestack_backend_bucket_bytes_total", METRIC_COUNTER,
+                      "Bytes that queries fetched from the bucket."},
+    [BUCKET_READS] = {"flarestack_backend_bucket_reads_total", METRIC_COUNTER,
+                      "Requests that queries made to the bucket."},
+    [CACHE_BYTES] = {"flarestack_backend_cache_bytes", METRIC_GAUGE, "Size of the page cache."},
+};
+
+struct query_backend {
+    struct pool *pool;
+    size_t threads;
+    struct bucket *bucket;
+    struct page_cache *cache; /* NULL for none. */
+    struct budget *budget;
+    size_t reserved_bytes; /* For the cache and the work. */
+
+    /* Units share `work` in the hope that they fit together. One that does not takes `turn` for
+     * itself and starts again, so memory makes a unit wait, and only its own size fails it. */
+    struct budget work;
+    pthread_rwlock_t turn;
+};
+
+static bool run_in_turn(struct query_backend *self, struct unit *unit, bool alone,
+                        struct request *request, struct bytes *answer, bool *starved,
+                        struct err *err)
+{
+    (alone ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&self->turn);
+    struct arena work = arena_with_budget(&self->work, SIZE_MAX);
+    bool ok = request_alive(request, err) && unit_run(unit, &work, request->arena, answer, err);
+    *starved = !ok && work.failure == err->code;
+    arena_release(&work);
+    pthread_rwlock_unlock(&self->turn);
+    return ok;
+}
+
+static bool answer_unit(struct request *request, struct unit *unit, Backend__RunResponse *response,
+                        struct err *err)
+{
+    struct query_backend *self = request->state;
+    struct bytes answer;
+    bool starved;
+    bool ok = run_in_turn(self, unit, false, request, &answer, &starved, err);
+    if (starved && err->code == ERR_OVERLOADED) {
+        metric_add(&metrics[UNITS_ALONE], 1, NULL);
+        ok = run_in_turn(self, unit, true, request, &answer, &starved, err);
+    }
+    if (ok) {
+        response->answer = (ProtobufCBinaryData){answer.size, (uint8_t *)answer.data};
+        response->covered = unit->covered;
+        response->n_covered = unit->covered_count;
+    } else if (unit->reads.missing_key) {
+        response->missing_key = (char *)unit->reads.missing_key;
+    } else if (starved) {
+        response->too_large = err->message;
+    } else {
+        return false;
+    }
+    return true;
+}
+
+static void run_handle(struct request *request)
+{
+    struct query_backend *self = request->state;
+    int64_t started_ns = clock_monotonic_ns();
+    struct unit unit = {
+        .request = request->message,
+        .tenant = request->tenant,
+        .reads = {self->bucket, self->cache, &request->canceled, request->deadline_ns},
+    };
+    Backend__RunResponse response = BACKEND__RUN_RESPONSE__INIT;
+    struct err err = {0};
+    bool ok = answer_unit(request, &unit, &response, &err);
+
+    const char *result = response.answer.len ? "ok" : err_code_name(err.code);
+    metric_add(&metrics[UNITS], 1, METRIC_LABELS(result));
+    metric_observe(&metrics[UNIT_SECONDS],
+                   (double)(clock_monotonic_ns() - started_ns) / NS_PER_SECOND, NULL);
+    metric_add(&metrics[READ_BYTES], (double)unit.reads.bytes, NULL);
+    metric_add(&metrics[BUCKET_BYTES], (double)unit.reads.bucket_bytes, NULL);
+    metric_add(&metrics[BUCKET_READS], (double)unit.reads.bucket_reads, NULL);
+
+    response.stats = &unit.stats;
+    response.threads = (uint32_t)self->threads;
+    if (ok)
+        request_reply(request, &response);
+    else
+        request_fail(request, &err);
+}
+
+static const struct route routes[] = {
+    {ROUTE_RPC("/flarestack.backend.v1.BackendService/Run", backend__run_request__descriptor),
+     run_handle, ACCESS_INTERNAL, TENANT_ONE, "Run one unit of a query.", MAX_UNIT_BYTES},
+};
+
+static bool choose_cache_size(const struct service_context *context, size_t *out, struct err *err)
+{
+    const struct config *config = context->config;
+    size_t share_bytes = context->budget->limit_bytes;
+    if (strcmp(config->cache_size, "auto") == 0) {
+        *out = bucket_is_local(context->bucket) ? 0 : share_bytes / 4;
+        return true;
+    }
+    if (!units_parse_size(bytes_of(config->cache_size), out, err))
+        return err_wrap(err, "--query-cache-size");
+    return *out <= share_bytes / 2 ||
+           err_set(err, ERR_INVALID,
+                   "--query-cache-size is at most %s, half of the query-backend's memory; lower "
+                   "it, or raise --memory-limit",
+                   SIZE_TEXT(share_bytes / 2));
+}
+
+static size_t choose_threads(const struct service_context *context, size_t work_bytes)
+{
+    const struct config *config = context->config;
+    if (config->threads)
+        return (size_t)MIN(config->threads, MAX_THREADS);
+    size_t wanted =
+        pool_cpu_count() * (bucket_is_local(context->bucket) ? 1 : REMOTE_THREADS_PER_CORE);
+    /* With two, one long unit never holds up everybody. */
+    return MAX(MIN(MIN(wanted, MAX_THREADS), work_bytes / MEMORY_PER_THREAD_BYTES), 2);
+}
+
+static void stop(void *state)
+{
+    struct query_backend *self = state;
+    pool_free(self->pool);
+    page_cache_free(self->cache);
+    budget_give(self->budget, self->reserved_bytes);
+    pthread_rwlock_destroy(&self->turn);
+    free(self);
+}
+
+static bool assemble(struct query_backend *self, const struct service_context *context,
+                     struct err *err)
+{
+    size_t cache_bytes;
+    if (!choose_cache_size(context, &cache_bytes, err))
+        return false;
+    /* The remaining quarter holds requests and replies. */
+    self->work.limit_bytes = (self->budget->limit_bytes - cache_bytes) / 4 * 3;
+    self->threads = choose_threads(context, self->work.limit_bytes);
+    self->pool = pool_new("backend", self->threads, QUEUE_UNITS);
+    if (!self->pool || (cache_bytes && !(self->cache = page_cache_new(cache_bytes))) ||
+        !budget_take(self->budget, cache_bytes + self->work.limit_bytes))
+        return err_set(err, ERR_OVERLOADED, "out of memory");
+    self->reserved_bytes = cache_bytes + self->work.limit_bytes;
+
+    metrics_register(metrics, COUNT_OF(metrics));
+    struct mount mount = {
+        routes,       COUNT_OF(routes),
+        self,         self->pool,
+        self->budget, .bodies_bytes = (self->budget->limit_bytes - self->reserved_bytes) / 4};
+    return router_mount(context->router, &mount, err);
+}
+
+static bool start(const struct service_context *context, void **state, struct err *err)
+{
+    struct query_backend *self = malloc(sizeof *self);
+    if (!self)
+        return err_set(err, ERR_OVERLOADED, "out of memory");
+    *self = (struct query_backend){.bucket = context->bucket,
+                                   .budget = context->budget,
+                                   .turn = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP};
+    if (!assemble(self, context, err)) {
+        stop(self);
+        return false;
+    }
+    *state = self;
+    return true;
+}
+
+static void collect(void *state)
+{
+    struct query_backend *self = state;
+    metric_set(&metrics[CACHE_BYTES], self->cache ? (double)page_cache_bytes(self->cache) : 0,
+               NULL);
+}
+
+const struct service query_backend_service = {
+    .name = "query-backend",
+    .summary = "Reads objects from the bucket, and adds up what queries select from them.",
+    .listen = "127.0.0.1:4045",
+    .needs = NEEDS_BUCKET | NEEDS_METASTORE,
+    .flags = flags,
+    .flag_count = COUNT_OF(flags),
+    .config_size = sizeof(struct config),
+    .start = start,
+    .collect = collect,
+    .stop = stop,
+};
