@@ -67,7 +67,7 @@ asan_CC := $(CC)
 asan_FLAGS := -O1 $(SANITIZERS)
 asan_BIN := build/asan/bin
 fuzz_CC := $(CLANG)
-fuzz_FLAGS := -O1 $(SANITIZERS) -fsanitize=fuzzer-no-link
+fuzz_FLAGS := -O1 $(SANITIZERS) -fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 fuzz_BIN := build/fuzz/bin
 
 # V=1 shows whole commands.
