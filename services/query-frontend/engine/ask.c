@@ -8,6 +8,7 @@
 #include "common/service/metastore_client.h"
 
 #define MAX_GROUP_BY 256
+#define LONGEST_TIMEOUT_NS (365 * NS_PER_DAY)
 
 struct engine *engine_new(const struct service_context *context, struct engine_config config)
 {
@@ -51,10 +52,9 @@ bool ask_is_wanted(const struct ask *ask, struct err *err)
     if (clock_monotonic_ns() < ask->deadline_ns)
         return !context->canceled || !atomic_load(context->canceled) ||
                err_set(err, ERR_CANCELED, "the query was canceled");
-    if (ask->deadline_ns == context->deadline_ns)
-        return err_set(err, ERR_TIMEOUT, "the query did not finish by the client's deadline");
     return err_set(err, ERR_TIMEOUT,
-                   "the query took more than %s; narrow it, or raise --query-timeout",
+                   "the query did not finish in time; narrow it, or raise the client's timeout or "
+                   "--query-timeout (%s)",
                    DURATION_TEXT(ask->engine->config.timeout_ns));
 }
 
@@ -123,22 +123,24 @@ static bool set_filters(struct ask *ask, const struct selection *s, struct err *
            set_expression(ask, "hide", s->hide, &query->hide, err);
 }
 
+int64_t engine_deadline(const struct engine *engine, const struct engine_context *context)
+{
+    int64_t timeout_ns = engine->config.timeout_ns > 0 ? engine->config.timeout_ns : INT64_MAX;
+    int64_t deadline_ns = clock_monotonic_ns() + MIN(timeout_ns, LONGEST_TIMEOUT_NS);
+    return context->deadline_ns ? MIN(deadline_ns, context->deadline_ns) : deadline_ns;
+}
+
 bool ask_begin(struct ask *ask, struct engine *engine, struct engine_context *context,
                Backend__Kind kind, const struct selection *selection, struct err *err)
 {
-    int64_t now_ns = clock_monotonic_ns();
-    int64_t timeout_ns = engine->config.timeout_ns;
     *ask = (struct ask){
         .engine = engine,
         .context = context,
-        .started_ns = now_ns,
-        .deadline_ns =
-            now_ns + (timeout_ns > 0 ? MIN(timeout_ns, 365 * NS_PER_DAY) : 365 * NS_PER_DAY),
+        .started_ns = clock_monotonic_ns(),
+        .deadline_ns = engine_deadline(engine, context),
         .query = BACKEND__QUERY__INIT,
         .rows = grid_make(selection->range, 0, 0).range,
     };
-    if (context->deadline_ns)
-        ask->deadline_ns = MIN(ask->deadline_ns, context->deadline_ns);
     ask->query.kind = kind;
     ask->query.from = ask->rows.from_ns;
     ask->query.to = ask->rows.to_ns;

@@ -15,6 +15,9 @@ struct engine {
     atomic_uint backend_threads; /* As the latest answer gave them. */
 };
 
+/* When a call that begins now must end, on the monotonic clock. */
+int64_t engine_deadline(const struct engine *engine, const struct engine_context *context);
+
 struct ask {
     struct engine *engine;
     struct engine_context *context;

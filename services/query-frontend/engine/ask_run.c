@@ -1,6 +1,7 @@
 #include "common/block/dataset.h"
 #include "common/service/metastore_client.h"
 #include "services/query-frontend/engine/dispatch.h"
+#include "services/query-frontend/engine/from_index.h"
 
 /* Objects outlive their index entries by minutes, so even a second plan is rare. */
 #define MAX_PLANS 5
@@ -78,6 +79,8 @@ bool ask_run(struct ask *ask, struct answer *out, struct err *err)
                            missing.message);
         if (!answer_reset(out, ask))
             return arena_error(&out->arena, err);
+        if (!answer_from_index(ask, &plan, out, err))
+            return false;
         if (dispatch_plan(ask, &plan, out, err))
             return true;
         if (err->code != ERR_NOT_FOUND)

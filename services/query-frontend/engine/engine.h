@@ -136,6 +136,10 @@ struct series_options {
     int64_t step_ns;
     struct text_list group_by; /* Series, derived and sample labels. */
     enum aggregation aggregation;
+    /* Groups share the time that a mean divides by, and the instant of a peak or last, so that they
+     * add up to the whole. With this, each is what it would be if selected alone, at the price of a
+     * query for each. It suits services. */
+    bool apart;
     struct bytes function;     /* Only the cost of this function, recursion counted once. */
     enum event_kind exemplars; /* With sums and averages. */
     /* A timeline: each sample counts at its own time, and those without one not at all. Sums. */
@@ -181,7 +185,7 @@ bool engine_events(struct engine *engine, struct engine_context *context,
                    struct text_list group_by, struct event_result *out, struct err *err) MUST_USE;
 
 /* Listings. They use the type, the selectors and the range alone, and see series, derived and
- * sample labels. A series counts when the range reaches between its first and last profiles. */
+ * sample labels. A series counts when it has a profile in the range. */
 
 /* Sorted and distinct, each followed by a NUL. */
 bool engine_label_names(struct engine *engine, struct engine_context *context,

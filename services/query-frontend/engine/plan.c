@@ -37,7 +37,7 @@ static bool allows_service(struct selector selector, const char *service, bool *
     return true;
 }
 
-static struct time_range source_range(const Backend__Source *source)
+struct time_range plan_source_range(const Backend__Source *source)
 {
     const Stored__Dataset *dataset = source->dataset;
     return (struct time_range){dataset->min_time, MIN(dataset->max_time, GRID_LAST_NS) + 1};
@@ -74,7 +74,7 @@ static bool add_sources(struct plan *plan, const Meta__QueryResponse *found)
 static bool add_to_pieces(struct plan *plan, size_t index, bool is_first)
 {
     const Backend__Source *source = &plan->sources.items[index];
-    struct time_range range = source_range(source);
+    struct time_range range = plan_source_range(source);
     struct plan_piece *last =
         plan->pieces.count ? &plan->pieces.items[plan->pieces.count - 1] : NULL;
     uint64_t cost = DATASET_COST + MIN(source->dataset->size, DATASET_MAX_COST);
@@ -225,7 +225,7 @@ static bool describe_part(const struct plan *plan, const struct plan_piece *firs
     if (!(part->sources = ARENA_ARRAY(arena, Backend__Source *, source_end - first->first_source)))
         return false;
     for (size_t i = first->first_source; i < source_end; i++)
-        if (shares_time(source_range(&plan->sources.items[i]), near))
+        if (shares_time(plan_source_range(&plan->sources.items[i]), near))
             part->sources[part->n_sources++] = &plan->sources.items[i];
 
     const Meta__Visibility *visibility = plan->tenants.items[first->tenant].visibility;

@@ -50,6 +50,9 @@ struct plan_units {
     size_t capacity;
 };
 
+/* From its first row to just past its last. */
+struct time_range plan_source_range(const Backend__Source *source);
+
 /* The one service that the selector allows, or empty. */
 struct bytes plan_only_service(struct selector selector);
 

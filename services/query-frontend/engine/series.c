@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "common/base/sort.h"
+#include "common/block/dataset.h"
 #include "services/query-frontend/engine/instants.h"
 
 /* How long after its profile's time a sample may have been taken, and still be on a timeline. */
@@ -148,9 +149,9 @@ static bool run_series(struct ask *ask, enum aggregation aggregation, struct ans
     return instants_find(ask, aggregation == AGGREGATE_PEAK, &answer->cells, &instants, err);
 }
 
-bool engine_series(struct engine *engine, struct engine_context *context,
-                   const struct selection *selection, const struct series_options *options,
-                   struct series_result *out, struct err *err)
+static bool series_together(struct engine *engine, struct engine_context *context,
+                            const struct selection *selection, const struct series_options *options,
+                            struct series_result *out, struct err *err)
 {
     SCOPED_ASK struct ask ask;
     SCOPED_ANSWER struct answer answer = {arena_child(context->arena)};
@@ -161,6 +162,75 @@ bool engine_series(struct engine *engine, struct engine_context *context,
     return narrow_cells(&answer, &grid, err) &&
            (make_series(context->arena, &answer.cells, &grid, out) ||
             arena_error(context->arena, err));
+}
+
+/* The selection's selectors, and one more for a group. */
+static bool select_group(struct arena *arena, struct text_list names, struct labels group,
+                         struct text_list *selectors, struct err *err)
+{
+    struct selector selector = {0};
+    for (size_t i = 0; i < names.count; i++)
+        if (!selector_add(arena, &selector, names.items[i], MATCH_EQUAL,
+                          labels_get(group, names.items[i]), err))
+            return false;
+    struct bytes *texts = ARENA_ARRAY(arena, struct bytes, selectors->count + 1);
+    if (!texts)
+        return arena_error(arena, err);
+    for (size_t i = 0; i < selectors->count; i++)
+        texts[i] = selectors->items[i];
+    *selectors = (struct text_list){texts, selectors->count + 1};
+    struct buffer text = {.arena = arena};
+    selector_print(&text, selector);
+    return buffer_finish(&text, &texts[selectors->count - 1], err);
+}
+
+static bool series_apart(struct engine *engine, struct engine_context *context,
+                         const struct selection *selection, const struct series_options *options,
+                         struct series_result *out, struct err *err)
+{
+    struct selection near = *selection;
+    near.range = time_range_widen(near.range, SNAPSHOT_MAX_WEIGHT_NS);
+    struct label_set_list groups;
+    if (!engine_label_sets(engine, context, &near, options->group_by, &groups, err))
+        return false;
+    if (groups.count < 2)
+        return series_together(engine, context, selection, options, out, err);
+    *out = (struct series_result){ARENA_ARRAY(context->arena, struct time_series, groups.count)};
+    if (!out->series)
+        return arena_error(context->arena, err);
+
+    struct series_options whole = *options;
+    whole.group_by.count = 0;
+    for (size_t i = 0; i < groups.count; i++) {
+        struct selection alone = *selection;
+        struct series_result one;
+        if (!select_group(context->arena, options->group_by, groups.items[i], &alone.selectors,
+                          err) ||
+            !series_together(engine, context, &alone, &whole, &one, err))
+            return false;
+        if (one.count) {
+            out->series[out->count] = one.series[0];
+            out->series[out->count++].labels = groups.items[i];
+        }
+    }
+    SORT(out->series, out->count, compare_series);
+    return true;
+}
+
+bool engine_series(struct engine *engine, struct engine_context *context,
+                   const struct selection *selection, const struct series_options *options,
+                   struct series_result *out, struct err *err)
+{
+    bool adds_up =
+        options->aggregation == AGGREGATE_SUM || options->aggregation == AGGREGATE_AVERAGE;
+    if (!options->apart || !options->group_by.count || adds_up)
+        return series_together(engine, context, selection, options, out, err);
+    /* One timeout for all the queries. */
+    int64_t own_deadline_ns = context->deadline_ns;
+    context->deadline_ns = engine_deadline(engine, context);
+    bool ok = series_apart(engine, context, selection, options, out, err);
+    context->deadline_ns = own_deadline_ns;
+    return ok;
 }
 
 static int compare_events(const void *left, const void *right, void *sets)
