@@ -187,6 +187,9 @@ static bool read_label(struct decoder *d, struct bytes message, struct sample_ex
         if (!label.value.data)
             return arena_error(scratch, err);
     }
+    pprof_frames_spend_text(&d->frames, label.name.size + label.value.size + label.unit.size);
+    if (!pprof_frames_check_work(&d->frames, err))
+        return false;
     if (!label.name.size || take_link(&label, extra))
         return true;
     return VEC_PUSH(scratch, &d->labels, label) || arena_error(scratch, err);
@@ -340,10 +343,12 @@ static bool read_stack(struct decoder *d, struct bytes list, uint32_t *out, stru
         stack = location->last_stack;
         room -= count;
     }
-    d->depths[d->profile->samples.count] = (uint32_t)(d->frames.limits->depth - room);
+    size_t depth = d->frames.limits->depth - room;
+    d->depths[d->profile->samples.count] = (uint32_t)depth;
+    d->frames.work_left -= (int64_t)depth;
     d->most_locations = MAX(d->most_locations, location_count);
     *out = stack;
-    return true;
+    return pprof_frames_check_work(&d->frames, err);
 }
 
 static bool read_sample(struct decoder *d, struct bytes message, struct err *err)

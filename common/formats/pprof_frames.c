@@ -2,10 +2,15 @@
 
 #include <inttypes.h>
 
+/* A stack costs a byte or two for each location, and a location is a frame or a few. */
+#define WORK_PER_BYTE 32
+#define FREE_WORK INT64_C(64000000)
+
 /* Numbers in the batch, 0 until converted. A function's name passes through the rewriter. */
 struct pprof_string {
     uint32_t plain;
     uint32_t name;
+    uint32_t whole;
 };
 
 struct pprof_function {
@@ -89,8 +94,13 @@ static bool name_string(struct pprof_frames *self, uint64_t string, uint32_t *id
 bool pprof_frames_string(struct pprof_frames *self, uint64_t string, const char *user, uint32_t *id,
                          struct err *err)
 {
-    return check_string(self, string, user, err) &&
-           (plain_string(self, string, id) || arena_error(self->symbols->arena, err));
+    if (!check_string(self, string, user, err))
+        return false;
+    struct bytes text = pprof_entry(self->index, self->index->strings.items[string]);
+    uint32_t *known = &self->strings[string].whole;
+    bool ok = *known || !string || symbols_string(self->symbols, text, known);
+    *id = *known;
+    return ok || arena_error(self->symbols->arena, err);
 }
 
 static bool read_mapping(struct pprof_frames *self, size_t position, struct err *err)
@@ -112,6 +122,7 @@ bool pprof_frames_init(struct pprof_frames *self, struct err *err)
     struct arena *scratch = self->scratch;
     size_t locations = index->locations.entries.count;
     self->joined_name.arena = scratch;
+    self->work_left = FREE_WORK + WORK_PER_BYTE * (int64_t)index->file.size;
     self->strings = ARENA_ARRAY(scratch, struct pprof_string, index->strings.count);
     self->functions = ARENA_ARRAY(scratch, struct pprof_function, index->functions.entries.count);
     self->mappings = ARENA_ARRAY(scratch, struct pprof_mapping, index->mappings.entries.count);
@@ -142,6 +153,7 @@ static bool name_function(struct pprof_frames *self, uint64_t name, struct bytes
     buffer_append(joined, file);
     buffer_byte(joined, ' ');
     buffer_append(joined, string_text(self, name));
+    pprof_frames_spend_text(self, joined->size);
     return !joined->failed &&
            symbols_name(self->symbols, limits_cut_string(self->limits, buffer_bytes(joined)), id);
 }
@@ -193,6 +205,11 @@ static bool locate(struct pprof_frames *self, uint64_t mapping_id, uint64_t addr
 static bool add_frame(struct pprof_frames *self, const struct frame *frame, struct err *err)
 {
     uint32_t id;
+    if (!frame->name)
+        pprof_frames_spend_text(self, symbols_text(self->symbols, frame->binary).size +
+                                          symbols_text(self->symbols, frame->build_id).size);
+    if (!pprof_frames_check_work(self, err))
+        return false;
     return (symbols_frame(self->symbols, *frame, &id) &&
             VEC_PUSH(self->scratch, &self->frames, id)) ||
            arena_error(self->symbols->arena, err);

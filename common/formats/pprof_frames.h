@@ -25,6 +25,9 @@ struct pprof_frames {
     struct pprof_location *locations; /* By position. */
     VEC(uint32_t) frames;
     bool has_go_files;
+    /* A few bytes can refer to a long string or a deep stack again and again, so the work is
+     * bounded by the file's size. The unit is one frame. */
+    int64_t work_left;
 
     struct pprof_string *strings;
     struct pprof_function *functions;
@@ -34,12 +37,25 @@ struct pprof_frames {
 
 bool pprof_frames_init(struct pprof_frames *self, struct err *err) MUST_USE;
 
-/* The batch's number for the file's string. `user` says what refers to it, for the error. */
+/* The batch's number for the file's string, uncut. `user` says what refers to it. */
 bool pprof_frames_string(struct pprof_frames *self, uint64_t string, const char *user, uint32_t *id,
                          struct err *err) MUST_USE;
 
 /* Fills first_frame and frame_count of the location at that position. */
 bool pprof_frames_convert(struct pprof_frames *self, size_t position, struct err *err) MUST_USE;
+
+static inline void pprof_frames_spend_text(struct pprof_frames *self, size_t size_bytes)
+{
+    self->work_left -= (int64_t)(size_bytes / sizeof(uint64_t));
+}
+
+MUST_USE static inline bool pprof_frames_check_work(const struct pprof_frames *self,
+                                                    struct err *err)
+{
+    return LIKELY(self->work_left >= 0) ||
+           err_set(err, ERR_LIMIT,
+                   "the pprof file repeats long strings or deep inlined calls far beyond its size");
+}
 
 /* Reads the varint fields 1 to `count` of a message into numbers[0] to numbers[count - 1], which
  * start as zeros. False if the message is damaged. */

@@ -70,7 +70,7 @@ struct tenant_limits {
     int64_t max_label_values;     /* Of one label of one service, within an hour. */
     int64_t reject_older_than_ns; /* The retention applies as well. */
     int64_t reject_newer_than_ns;
-    bool keep_label_names;        /* Otherwise their dots become underscores. */
+    bool keep_label_names; /* Otherwise their dots become underscores. */
 
     struct relabel_rules relabeling;
     enum rules_position default_rules_position;

@@ -43,27 +43,24 @@ static enum format choose_format(struct bytes word, struct bytes content_type)
     return format_from_name(word, &format) ? format : FORMAT_DETECT;
 }
 
-static bool read_parameters(struct ingest *self, const struct request *request, struct err *err)
+static bool read_parameters(struct ingest *self, const struct ingest_input *input, struct err *err)
 {
     struct upload *upload = self->upload;
-    if (!ingest_parse_name(upload->batch.arena, request_param(request, "name"), &self->name, err))
+    if (!ingest_parse_name(upload->batch.arena, input->name, &self->name, err))
         return bad_parameter(upload, "name", err);
     upload->service = self->name.application;
-    if (!ingest_parse_time(request_param(request, "from"), upload->now_ns, &self->from_ns, err))
+    if (!ingest_parse_time(input->from, upload->now_ns, &self->from_ns, err))
         return bad_parameter(upload, "from", err);
-    if (!ingest_parse_time(request_param(request, "until"), upload->now_ns, &self->until_ns, err))
+    if (!ingest_parse_time(input->until, upload->now_ns, &self->until_ns, err))
         return bad_parameter(upload, "until", err);
 
     int64_t rate = 0;
     self->options.limits = &upload->limits->decode;
-    self->options.rate_stated = bytes_to_i64(request_param(request, "sampleRate"), &rate) &&
-                                rate >= 0 && rate <= NS_PER_SECOND;
+    self->options.rate_stated =
+        bytes_to_i64(input->sample_rate, &rate) && rate >= 0 && rate <= NS_PER_SECOND;
     self->options.rate_hz = self->options.rate_stated ? (uint32_t)rate : 0;
-    self->spy = request_param(request, "spyName");
-    if (!self->spy.size)
-        self->spy = BYTES("unknown");
-    self->format =
-        choose_format(request_param(request, "format"), request_header(request, "content-type"));
+    self->spy = input->spy_name.size ? input->spy_name : BYTES("unknown");
+    self->format = choose_format(input->format, input->content_type);
     return true;
 }
 
@@ -223,19 +220,33 @@ static bool describe_profiles(const struct ingest *self)
     return true;
 }
 
-static bool read_request(const struct request *request, struct upload *upload, struct err *err)
+bool ingest_read(const struct ingest_input *input, struct upload *upload, struct err *err)
 {
-    struct ingest self = {.upload = upload, .file = request->body};
-    struct bytes content_type = request_header(request, "content-type");
-    bool is_form = multipart_is_form(content_type);
-    if (!read_parameters(&self, request, err) ||
-        (is_form && !read_form(&self, content_type, request->body, err)))
+    struct ingest self = {.upload = upload, .file = input->body};
+    bool is_form = multipart_is_form(input->content_type);
+    if (!read_parameters(&self, input, err) ||
+        (is_form && !read_form(&self, input->content_type, input->body, err)))
         return false;
     /* That is how SDKs and scripts say that an idle process had no samples. */
     if (!self.file.size && (is_form || (self.format != FORMAT_PPROF && self.format != FORMAT_JFR)))
         return true;
     return (self.format == FORMAT_PPROF ? read_pprof(&self, err) : read_other(&self, err)) &&
            (describe_profiles(&self) || arena_error(upload->batch.arena, err));
+}
+
+static bool read_request(const struct request *request, struct upload *upload, struct err *err)
+{
+    struct ingest_input input = {
+        .name = request_param(request, "name"),
+        .from = request_param(request, "from"),
+        .until = request_param(request, "until"),
+        .format = request_param(request, "format"),
+        .sample_rate = request_param(request, "sampleRate"),
+        .spy_name = request_param(request, "spyName"),
+        .content_type = request_header(request, "content-type"),
+        .body = request->body,
+    };
+    return ingest_read(&input, upload, err);
 }
 
 static void acknowledge(struct request *request, struct receipt receipt)

@@ -15,7 +15,6 @@ struct ingest_name {
 bool ingest_parse_name(struct arena *arena, struct bytes text, struct ingest_name *out,
                        struct err *err) MUST_USE;
 
-/* Unix time in seconds, or by its length in ms, us or ns; YYYYMMDD; RFC 3339; or "now-1h30min".
- * Gives 0 for empty text. */
+/* As loose_time.h spells it, or RFC 3339, or seconds with a fraction. Gives 0 for no time. */
 bool ingest_parse_time(struct bytes text, int64_t now_ns, int64_t *time_ns, struct err *err)
     MUST_USE;

@@ -208,8 +208,8 @@ static bool prepare(struct intake *self, enum reason *reason, struct err *err)
         .cardinality = distributor->cardinality,
         .nonce = random_u64(),
     };
-    bool ok = upload_init(&upload, &arena, limits, clock_now_ns(), err) &&
-              convert(self, &pipeline, err);
+    bool ok =
+        upload_init(&upload, &arena, limits, clock_now_ns(), err) && convert(self, &pipeline, err);
     if (!arena_copy(request->arena, bytes_slice(upload.service, 0, KIB), &self->service))
         self->service = BYTES("");
     /* What was decoded has cost its time, stored or not. */

@@ -1,4 +1,5 @@
-/* pipeline.h: turns profiles as they were sent into profiles as they are stored. For each, in order:
+/* pipeline.h: turns profiles as they were sent into profiles as they are stored. For each, in
+ * order:
  *
  *   1. its identity, from all that was sent, and its time, which must lie in the tenant's window;
  *   2. its usage groups, with their quotas and sampling (usage.h);

@@ -204,8 +204,9 @@ bool usage_apply_sampling(struct pipeline *self, struct sampling sampling, struc
         mark = arena_printf(arena, "%g", sampling.probability);
     else
         return true;
-    if (!mark || !labels_with(arena, profile->labels, sampling.lost ? LABEL_SAMPLED : LABEL_SAMPLING,
-                              bytes_of(mark), &profile->labels))
+    if (!mark ||
+        !labels_with(arena, profile->labels, sampling.lost ? LABEL_SAMPLED : LABEL_SAMPLING,
+                     bytes_of(mark), &profile->labels))
         return arena_error(arena, err);
     return !sampling.lost || strip(profile, keep_totals, err);
 }

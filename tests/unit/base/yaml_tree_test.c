@@ -12,7 +12,8 @@ static void merges_yield_to_own_keys(void **state)
     struct yaml root;
     struct err err;
     assert_true(yaml_tree_parse(
-        &arena, BYTES("a: &base {x: 1, y: 1e+06}\r\nb:\r\n  <<: *base\r\n  x: 3\r\n"), &root, &err));
+        &arena, BYTES("a: &base {x: 1, y: 1e+06}\r\nb:\r\n  <<: *base\r\n  x: 3\r\n"), &root,
+        &err));
     const struct yaml *b = yaml_find(&root, "b");
     int64_t x = 0;
     int64_t y = 0;
@@ -30,7 +31,8 @@ static void mistakes_name_their_line(void **state)
         {"a: &a [*a]", "line 1: there is no anchor &a"},
         {"a: 1\n---\nb: 2", "line 3: a second document"},
         {"a:\n\tb: 1", "line 2: "},
-        {"[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[", "line 1: this is nested"},
+        {"[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[[",
+         "line 1: this is nested"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         SCOPED_ARENA struct arena arena = arena_with_limit(MIB);

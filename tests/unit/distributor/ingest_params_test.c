@@ -47,6 +47,7 @@ static void times_are_read_by_their_form(void **state)
         int64_t time_ns; /* -1: refused. */
     } cases[] = {
         {"", 0},
+        {"-6795364578871345152", 0},
         {"1700000000", then_ns},
         {"1700000000001", then_ns + NS_PER_MS},
         {"1700000000000001", then_ns + NS_PER_US},
@@ -56,7 +57,7 @@ static void times_are_read_by_their_form(void **state)
         {"2023-11-14T22:13:20Z", then_ns},
         {"now", now_ns},
         {"now-1h30min", now_ns - 90 * NS_PER_MINUTE},
-        {"now 2s", now_ns + 2 * NS_PER_SECOND},
+        {"now+2s", now_ns + 2 * NS_PER_SECOND},
         {"-1mon", now_ns - 30 * NS_PER_DAY},
         {"yesterday", -1},
         {"now-1parsec", -1},

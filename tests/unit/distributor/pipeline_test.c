@@ -167,19 +167,19 @@ static void label_limits_cover_series_and_samples(void **state)
 {
     struct rig *rig = *state;
     configure(rig, "{max_label_names_per_series: 2, max_label_name_length: 12, "
-                   "max_label_value_length: 4}");
+                   "max_label_value_length: 6}");
     add(rig, "service_name=shop,a=1,b=2");
     assert_refused(rig, REASON_LABEL_COUNT);
     profile_add_text(&rig->upload.batch, add(rig, "service_name=shop,a=1"), "f", "b=2", 1);
     assert_refused(rig, REASON_LABEL_COUNT);
     add(rig, "service_name=shop,abcdefghijklm=1");
     assert_refused(rig, REASON_LABEL_NAME_SIZE);
-    profile_add_text(&rig->upload.batch, add(rig, "service_name=shop"), "f", "b=12345", 1);
+    profile_add_text(&rig->upload.batch, add(rig, "service_name=shop"), "f", "b=1234567", 1);
     assert_refused(rig, REASON_LABEL_VALUE_SIZE);
     add(rig, "service_name=\xff");
     assert_refused(rig, REASON_INVALID_LABELS);
-    add(rig, "service_name=shop,a=1234");
-    assert_stores(rig, "[memory a=1234,service_name=shop: main 10 5]");
+    add(rig, "service_name=shop,a=123456");
+    assert_stores(rig, "[memory a=123456,service_name=shop: main 10 5]");
 }
 
 static void past_the_cardinality_the_label_goes_and_the_samples_stay(void **state)
@@ -224,7 +224,7 @@ static void add_for_splitting(struct rig *rig)
     profile_add_text(&rig->upload.batch, profile, "list", "job=web", 6);
 }
 
-#define SPLIT                                                        \
+#define SPLIT                                                         \
     "[memory region=eu,service_name=shop: main 5 | list{task=web} 3]" \
     "[memory region=eu,service_name=cart: pay{task=web} 2]"
 
@@ -294,7 +294,7 @@ static void each_group_has_its_own_quota(void **state)
     }
 }
 
-#define SAMPLING(probability)                                  \
+#define SAMPLING(probability)                                 \
     "distributor_usage_groups: {g: '{service_name=\"a\"}'}\n" \
     "distributor_sampling: {usage_groups: {g: {probability: " probability "}}}\n"
 

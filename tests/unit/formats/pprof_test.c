@@ -277,6 +277,17 @@ static void size_limits_name_their_settings(void **state)
     assert_non_null(strstr(rig->err.message, "max_profile_size_bytes"));
 }
 
+static void a_small_file_cannot_ask_for_endless_work(void **state)
+{
+    struct rig *rig = *state;
+    static uint64_t inlined[8000];
+    put_tables(rig);
+    put_location(rig, 4, inlined, COUNT_OF(inlined));
+    for (int i = 0; i < 20000; i++)
+        put_sample(rig, 1, NUMBERS(4));
+    assert_refused(rig, ERR_LIMIT, "far beyond its size");
+}
+
 static void each_allocation_may_fail(void **state)
 {
     struct rig *rig = *state;
@@ -299,10 +310,10 @@ static void each_allocation_may_fail(void **state)
 static void types_get_the_names_that_pyroscope_gives(void **state)
 {
     static const char *const cases[][4] = {
-        {"samples", "cpu", NULL, "process_cpu"},   {"samples", "wall", NULL, "wall"},
-        {"alloc_objects", "x", NULL, "memory"},    {"objects", "space", NULL, "memory"},
-        {"contentions", "delay", NULL, "mutex"},   {"contentions", "delay", "block_count", "block"},
-        {"goroutine", "x", NULL, "goroutines"},    {"first", "threadcreate", NULL, "threadcreate"},
+        {"samples", "cpu", NULL, "process_cpu"}, {"samples", "wall", NULL, "wall"},
+        {"alloc_objects", "x", NULL, "memory"},  {"objects", "space", NULL, "memory"},
+        {"contentions", "delay", NULL, "mutex"}, {"contentions", "delay", "block_count", "block"},
+        {"goroutine", "x", NULL, "goroutines"},  {"first", "threadcreate", NULL, "threadcreate"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct profile_type types[] = {{.sample_type = bytes_of(cases[i][0])},
@@ -326,6 +337,7 @@ int main(void)
         rigged(scripting_profilers_get_the_file_in_the_name),
         rigged(contradictions_are_refused_by_name),
         rigged(size_limits_name_their_settings),
+        rigged(a_small_file_cannot_ask_for_endless_work),
         rigged(each_allocation_may_fail),
         rigged(types_get_the_names_that_pyroscope_gives),
     };
