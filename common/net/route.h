@@ -70,6 +70,10 @@ struct route {
     /* Optional. Rewords every failure of this route, those before the handler included, for a
      * protocol with conventions of its own. `reply` comes filled with the usual answer. */
     void (*word_error)(struct request *request, const struct err *err, struct reply *reply);
+
+    /* For a gRPC method that is declared as a stream, and whose clients wait for an answer before
+     * they end theirs: the handler runs on the first message, and its answer ends the call. */
+    bool answers_first_message;
 };
 
 /* A table and what it runs with. A service may mount several. */

@@ -1,5 +1,9 @@
 #include "common/net/status.h"
 
+#include "common/net/json_scan.h"
+
+#define MAX_DEPTH 8
+
 static const struct status statuses[] = {
     [ERR_NONE] = {200, 0, "ok"},
     [ERR_INVALID] = {400, 3, "invalid_argument"},
@@ -78,4 +82,37 @@ const char *status_reason(int http_status)
         if (reasons[i].http == http_status)
             return reasons[i].reason;
     return "Unknown";
+}
+
+static bool find_message(struct json_scan *scan, struct bytes *message)
+{
+    struct err ignored;
+    struct bytes key;
+    if (!json_scan_accept(scan, "{"))
+        return false;
+    for (bool more = false; json_scan_next(scan, '}', &more, &ignored) && more &&
+                            json_scan_key(scan, &key, &ignored);) {
+        if (bytes_equal(key, BYTES("message")))
+            return json_scan_string(scan, message, &ignored) && message->size;
+        if (!json_scan_skip(scan, MAX_DEPTH, &ignored))
+            break;
+    }
+    return false;
+}
+
+void status_read_failure(enum err_code code, int http_status, struct bytes body, struct err *err)
+{
+    SCOPED_ARENA struct arena scratch = arena_with_limit(64 * KIB);
+    struct json_scan scan = {body, .unescaped = {&scratch}};
+    struct bytes message;
+    if (find_message(&scan, &message)) {
+        err_format(err, code, "%.*s", (int)MIN(message.size, sizeof err->message), message.data);
+        return;
+    }
+    body = bytes_trim(body);
+    bool readable = body.size && body.data[0] != '<' && bytes_is_utf8(body);
+    err_format(err, code, "the server answered %d %s%s%.*s", http_status,
+               status_reason(http_status), readable ? ": " : "",
+               readable ? (int)MIN(body.size, sizeof err->message) : 0,
+               readable ? (const char *)body.data : "");
 }

@@ -21,3 +21,6 @@ enum err_code status_to_code(struct bytes status_header, int http_status);
 
 /* The reason phrase, such as "Not Found". */
 const char *status_reason(int http_status);
+
+/* Fills `err` with the code and the message of a failure's body: Connect's JSON, or any text. */
+void status_read_failure(enum err_code code, int http_status, struct bytes body, struct err *err);

@@ -1,0 +1,180 @@
+#include "common/net/connection.h"
+
+#include <stdlib.h>
+
+#include "common/base/clock.h"
+
+#define IDLE_TIMEOUT_FACTOR 10
+#define KEEPALIVE_SECONDS 60
+
+/* Eviction starts before the budget is empty, since memory comes back a moment later, and it
+ * spares connections that have hardly had time to speak. */
+#define CROWDED_EIGHTHS 7
+#define EVICTIONS_AT_ONCE 4
+#define EVICTION_MIN_AGE_NS (250 * NS_PER_MS)
+
+static void become_idle(struct connection *connection)
+{
+    connection->idle_since_ns = clock_monotonic_ns();
+    TAILQ_INSERT_TAIL(&connection->server->idle, connection, idle_link);
+}
+
+void connection_add_busy(struct connection *connection)
+{
+    if (connection->busy++ == 0 && connection->socket)
+        TAILQ_REMOVE(&connection->server->idle, connection, idle_link);
+}
+
+void connection_remove_busy(struct connection *connection)
+{
+    if (--connection->busy == 0 && connection->socket)
+        become_idle(connection);
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    struct connection *connection = CONTAINER_OF(handle, struct connection, tcp);
+    struct server *server = connection->server;
+    if (connection->protocol)
+        connection->protocol->dispose(connection);
+    budget_give(server->config.budget, connection->charged_bytes);
+    TAILQ_REMOVE(&server->connections, connection, link);
+    metric_set(&server_metrics[SERVER_CONNECTIONS], (double)--server->connection_count, NULL);
+    free(connection);
+}
+
+void connection_close(struct connection *connection)
+{
+    h2o_socket_t *socket = connection->socket;
+    if (!socket)
+        return;
+    if (!connection->busy)
+        TAILQ_REMOVE(&connection->server->idle, connection, idle_link);
+    connection->socket = NULL;
+    h2o_socket_close(socket);
+}
+
+void connection_evict(struct connection *connection, const char *reason)
+{
+    if (connection->socket && reason)
+        metric_add(&server_metrics[SERVER_EVICTIONS], 1, METRIC_LABELS(reason));
+    connection_close(connection);
+}
+
+static bool is_crowded(const struct server *server)
+{
+    const struct server_config *config = &server->config;
+    return budget_used(config->budget) > config->budget->limit_bytes / 8 * CROWDED_EIGHTHS ||
+           server->connection_count > config->max_connections / 8 * CROWDED_EIGHTHS;
+}
+
+static void make_room(struct server *server, const struct connection *spared)
+{
+    if (!is_crowded(server))
+        return;
+    int64_t before_ns = clock_monotonic_ns() - EVICTION_MIN_AGE_NS;
+    struct connection *next = TAILQ_FIRST(&server->idle);
+    for (int i = 0; i < EVICTIONS_AT_ONCE && next && next->idle_since_ns < before_ns; i++) {
+        struct connection *oldest = next;
+        next = TAILQ_NEXT(next, idle_link);
+        if (oldest != spared)
+            connection_evict(oldest, "crowded");
+    }
+}
+
+/* Charges the budget with what the connection holds now, or closes it. */
+static bool settle_account(struct connection *connection)
+{
+    struct budget *budget = connection->server->config.budget;
+    const h2o_buffer_t *input = connection->socket->input;
+    size_t held_bytes = sizeof *connection + connection->protocol->overhead_bytes +
+                        (input->bytes ? input->capacity : 0);
+    if (held_bytes <= connection->charged_bytes) {
+        budget_give(budget, connection->charged_bytes - held_bytes);
+    } else if (!budget_take(budget, held_bytes - connection->charged_bytes)) {
+        /* One that is busy has few bytes more to read, and its request has been admitted. */
+        if (!connection->busy)
+            connection_evict(connection, "full");
+        return false;
+    }
+    connection->charged_bytes = held_bytes;
+    return true;
+}
+
+static void on_read(h2o_socket_t *socket, const char *error)
+{
+    struct connection *connection = socket->data;
+    if (error) {
+        h2o_socket_read_stop(socket);
+        connection->protocol->on_end(connection);
+        return;
+    }
+    make_room(connection->server, connection);
+    connection->protocol->on_input(connection);
+    if (connection->socket)
+        settle_account(connection);
+}
+
+void connection_set_reading(struct connection *connection, bool reading)
+{
+    if (!connection->socket || reading == (bool)h2o_socket_is_reading(connection->socket))
+        return;
+    if (reading)
+        h2o_socket_read_start(connection->socket, on_read);
+    else
+        h2o_socket_read_stop(connection->socket);
+}
+
+static bool greet(struct connection *connection)
+{
+    union address peer;
+    int size = sizeof peer;
+    if (uv_tcp_getpeername(&connection->tcp, &peer.any, &size) != 0)
+        return false;
+    address_format_host(&peer, connection->peer);
+    uv_tcp_keepalive(&connection->tcp, 1, KEEPALIVE_SECONDS);
+    return http1_start(connection);
+}
+
+void connection_accept(struct listener *listener)
+{
+    struct server *server = listener->server;
+    make_room(server, NULL);
+    /* libuv stops listening until a client is accepted, so this allocation must not fail. */
+    struct connection *connection = h2o_mem_alloc(sizeof *connection);
+    *connection = (struct connection){.server = server, .reach = listener->reach};
+    uv_tcp_init(loop_uv(server->loop), &connection->tcp);
+    bool accepted = uv_accept((uv_stream_t *)&listener->tcp, (uv_stream_t *)&connection->tcp) == 0;
+    connection->socket = socket_wrap(&connection->tcp, on_closed, connection);
+    TAILQ_INSERT_TAIL(&server->connections, connection, link);
+    become_idle(connection);
+    metric_set(&server_metrics[SERVER_CONNECTIONS], (double)++server->connection_count, NULL);
+    server_watch(server);
+
+    if (!accepted || !greet(connection))
+        connection_close(connection);
+    else if (server->connection_count > server->config.max_connections)
+        connection_evict(connection, "full");
+    else if (settle_account(connection))
+        connection_set_reading(connection, true);
+}
+
+void connection_wind_down(struct connection *connection)
+{
+    if (!connection->socket || connection->winding_down)
+        return;
+    connection->winding_down = true;
+    connection->protocol->wind_down(connection);
+}
+
+void connection_check_clock(struct connection *connection, int64_t now_ns)
+{
+    int64_t idle_ns = connection->busy ? 0 : now_ns - connection->idle_since_ns;
+    int64_t timeouts = idle_ns / connection->server->config.client_timeout_ns;
+    if (connection->close_at_ns && now_ns >= connection->close_at_ns)
+        connection_evict(connection, connection->close_reason);
+    else if (timeouts > IDLE_TIMEOUT_FACTOR)
+        connection_close(connection);
+    else if (timeouts == IDLE_TIMEOUT_FACTOR)
+        connection_wind_down(connection);
+}

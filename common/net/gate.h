@@ -1,0 +1,48 @@
+/* gate.h: the queue of requests that wait for memory for their bodies. It only counts.
+ *
+ * The waiter whose tenant holds the least goes first, and among equals the oldest. Nobody
+ * overtakes it, so a large body gets its turn. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/queue.h>
+
+#define GATE_LANES 61
+
+/* Fill `key` and `size_bytes`; zero the rest. */
+struct ticket {
+    uint64_t key;
+    size_t size_bytes;
+    bool waiting;
+    bool holding;
+    TAILQ_ENTRY(ticket) link;
+};
+
+struct gate {
+    size_t limit_bytes;
+    size_t held_bytes;
+    size_t lane_bytes[GATE_LANES];
+    TAILQ_HEAD(, ticket) waiters;
+};
+
+void gate_init(struct gate *gate, size_t limit_bytes);
+void gate_join(struct gate *gate, struct ticket *ticket);
+
+/* The waiter whose turn it is, if there is room for it. One larger than the limit goes alone. */
+struct ticket *gate_next(const struct gate *gate);
+
+/* Turns a waiter into a holder. */
+void gate_pass(struct gate *gate, struct ticket *ticket);
+
+/* For a holder whose body outgrew its ticket. It does not wait: two that did could deadlock. */
+void gate_enlarge(struct gate *gate, struct ticket *ticket, size_t size_bytes);
+
+/* Stops waiting or holding. Harmless if it does neither. */
+void gate_leave(struct gate *gate, struct ticket *ticket);
+
+static inline bool gate_has_waiters(const struct gate *gate)
+{
+    return !TAILQ_EMPTY(&gate->waiters);
+}

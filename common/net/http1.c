@@ -1,0 +1,314 @@
+/* The server's side of HTTP/1.1: one request at a time, over h2o's socket and parser.
+ *
+ * h2o's own request loop is not used. It reads a whole body before anybody may look at the head,
+ * which rules out admission, and it does not notice a client that leaves. */
+#include <stdlib.h>
+
+#include "common/base/clock.h"
+#include "common/net/connection.h"
+#include "common/net/http1_parse.h"
+#include "common/net/status.h"
+
+/* Closing a socket with unread bytes resets it, which can destroy a refusal on its way. So the
+ * rest of a refused body is read and dropped, while it keeps coming. */
+#define LINGER_SILENCE_NS (2 * NS_PER_SECOND)
+
+/* A connection that has not spoken yet is probably about to. */
+#define LAST_CHANCE_NS NS_PER_SECOND
+
+#define READ_AHEAD_BYTES (4 * KIB)
+
+enum phase {
+    PHASE_HEAD,
+    PHASE_BODY,
+    PHASE_ANSWER,
+    PHASE_LINGER,
+};
+
+struct http1 {
+    struct connection *connection;
+    enum phase phase;
+    struct exchange *exchange;
+    struct http1_body body;
+    size_t seen_bytes; /* Of an incomplete head. */
+    int64_t linger_until_ns;
+    bool has_served;
+    bool keep_alive;
+    bool is_head;
+    bool input_ended;
+    bool answer_queued; /* Behind "100 Continue". */
+};
+
+static void advance(struct http1 *self);
+static void send_answer(struct exchange *exchange);
+
+static void close_in(struct connection *connection, int64_t delay_ns, const char *reason)
+{
+    connection->close_at_ns = clock_monotonic_ns() + delay_ns;
+    connection->close_reason = reason;
+}
+
+static void linger(struct http1 *self)
+{
+    struct connection *connection = self->connection;
+    if (self->input_ended) {
+        connection_close(connection);
+        return;
+    }
+    self->phase = PHASE_LINGER;
+    self->linger_until_ns = clock_monotonic_ns() + connection->server->config.client_timeout_ns;
+    shutdown(h2o_socket_get_fd(connection->socket), SHUT_WR);
+    advance(self);
+}
+
+static void on_answer_sent(h2o_socket_t *socket, const char *error)
+{
+    struct connection *connection = socket->data;
+    struct http1 *self = connection->state;
+    if (self->exchange)
+        exchange_release(self->exchange);
+    self->exchange = NULL;
+    if (error) {
+        connection_close(connection);
+    } else if (!self->keep_alive) {
+        linger(self);
+    } else if (connection->winding_down || self->input_ended) {
+        connection_close(connection);
+    } else {
+        self->phase = PHASE_HEAD;
+        advance(self);
+    }
+}
+
+static void on_continue_sent(h2o_socket_t *socket, const char *error)
+{
+    struct connection *connection = socket->data;
+    struct http1 *self = connection->state;
+    if (error)
+        connection_close(connection);
+    else if (self->answer_queued)
+        send_answer(self->exchange);
+}
+
+static struct bytes format_head(struct exchange *exchange, bool keep_alive)
+{
+    const struct answer *answer = &exchange->answer;
+    struct buffer head = {&exchange->answer_arena};
+    buffer_printf(&head, "HTTP/1.1 %d %s\r\ndate: %s\r\n", answer->status,
+                  status_reason(answer->status), http_date((char[HTTP_DATE_BYTES]){0}));
+    if (answer_has_length(answer))
+        buffer_printf(&head, "content-length: %zu\r\n", answer_size(answer));
+    VEC_EACH(header, &answer->headers)
+        buffer_printf(&head, "%s: %s\r\n", header->name.data, header->value.data);
+    buffer_text(&head, keep_alive ? "\r\n" : "connection: close\r\n\r\n");
+    return head.failed ? (struct bytes){0} : buffer_bytes(&head);
+}
+
+static void send_answer(struct exchange *exchange)
+{
+    struct http1 *self = exchange->owner;
+    struct connection *connection = self->connection;
+    if (!connection->socket)
+        return;
+    self->answer_queued = h2o_socket_is_writing(connection->socket);
+    if (self->answer_queued)
+        return;
+    self->keep_alive &= self->phase == PHASE_ANSWER && !connection->winding_down;
+    self->phase = PHASE_ANSWER;
+
+    h2o_iovec_t pieces[1 + COUNT_OF(exchange->answer.pieces)];
+    size_t count = 0;
+    pieces[count++] = socket_piece(format_head(exchange, self->keep_alive));
+    for (size_t i = 0; i < COUNT_OF(exchange->answer.pieces) && !self->is_head; i++)
+        if (exchange->answer.pieces[i].size)
+            pieces[count++] = socket_piece(exchange->answer.pieces[i]);
+    if (pieces[0].len)
+        h2o_socket_write(connection->socket, pieces, count, on_answer_sent);
+    else
+        connection_close(connection);
+}
+
+static void resume(struct exchange *exchange)
+{
+    advance(exchange->owner);
+}
+
+static const struct transport transport = {resume, send_answer};
+
+/* Answers without an exchange, since there is no memory for one. */
+static void send_overloaded(struct http1 *self)
+{
+    h2o_iovec_t text = socket_piece(BYTES("HTTP/1.1 503 Service Unavailable\r\n"
+                                          "content-length: 48\r\nretry-after: 1\r\n"
+                                          "connection: close\r\n\r\n"
+                                          "too many requests are open; see --memory-limit.\n"));
+    metric_add(&server_metrics[SERVER_EVICTIONS], 1, METRIC_LABELS("full"));
+    self->phase = PHASE_ANSWER;
+    self->keep_alive = false;
+    close_in(self->connection, LINGER_SILENCE_NS, NULL);
+    h2o_socket_write(self->connection->socket, &text, 1, on_answer_sent);
+}
+
+static void refuse_malformed(struct http1 *self, const struct err *err)
+{
+    self->phase = PHASE_ANSWER;
+    self->keep_alive = false;
+    exchange_refuse(self->exchange, err->code == ERR_TOO_LARGE ? 431 : 0, err);
+}
+
+static void begin_request(struct http1 *self, const struct http1_head *head)
+{
+    h2o_socket_t *socket = self->connection->socket;
+    self->phase = PHASE_BODY;
+    self->body = (struct http1_body){head->body_bytes};
+    self->keep_alive = head->keep_alive;
+    self->is_head = bytes_equal(head->method, BYTES("HEAD"));
+    for (size_t i = 0; i < head->header_count; i++)
+        exchange_add_header(self->exchange, head->headers[i].name, head->headers[i].value);
+    exchange_begin(self->exchange, head->method, head->target, head->body_bytes);
+    socket_consume(socket, head->size_bytes);
+
+    if (head->expects_continue && head->body_bytes && self->exchange->stage == STAGE_EARLY) {
+        h2o_iovec_t text = socket_piece(BYTES("HTTP/1.1 100 Continue\r\n\r\n"));
+        h2o_socket_write(socket, &text, 1, on_continue_sent);
+    }
+}
+
+static void read_head(struct http1 *self)
+{
+    struct connection *connection = self->connection;
+    struct bytes input = socket_input(connection->socket);
+    struct http1_head head;
+    struct err err;
+    enum parse_result result = http1_parse_request(input, self->seen_bytes, &head, &err);
+    if (result == PARSE_MORE) {
+        if (input.size && !connection->close_at_ns)
+            close_in(connection, connection->server->config.client_timeout_ns, "slow_head");
+        self->seen_bytes = input.size;
+        return;
+    }
+    connection->close_at_ns = 0;
+    self->seen_bytes = 0;
+    self->has_served = true;
+    self->is_head = false;
+    self->exchange = exchange_new(connection->server, connection, &transport, self);
+    if (!self->exchange)
+        send_overloaded(self);
+    else if (result == PARSE_FAILED)
+        refuse_malformed(self, &err);
+    else
+        begin_request(self, &head);
+}
+
+static void read_body(struct http1 *self)
+{
+    h2o_socket_t *socket = self->connection->socket;
+    struct bytes content;
+    size_t used;
+    struct err err;
+    enum parse_result result = http1_read_body(&self->body, (uint8_t *)socket->input->bytes,
+                                               socket->input->size, &content, &used, &err);
+    if (result == PARSE_FAILED) {
+        refuse_malformed(self, &err);
+        return;
+    }
+    exchange_feed(self->exchange, content);
+    socket_consume(socket, used);
+    if (result == PARSE_DONE) {
+        self->phase = PHASE_ANSWER;
+        exchange_end(self->exchange);
+    } else if (self->exchange->stage == STAGE_READING) {
+        socket_expect_much(socket);
+    }
+}
+
+static void drop_input(struct http1 *self)
+{
+    struct connection *connection = self->connection;
+    socket_consume(connection->socket, connection->socket->input->size);
+    close_in(connection, LINGER_SILENCE_NS, NULL);
+    connection->close_at_ns = MIN(connection->close_at_ns, self->linger_until_ns);
+}
+
+static void advance(struct http1 *self)
+{
+    struct connection *connection = self->connection;
+    if (!connection->socket)
+        return;
+    if (self->phase == PHASE_HEAD)
+        read_head(self);
+    if (self->phase == PHASE_BODY && self->exchange->stage != STAGE_WAITING)
+        read_body(self);
+    if (self->phase == PHASE_LINGER)
+        drop_input(self);
+
+    /* Reading goes on while nothing can be consumed, up to a point, to see the client leave. */
+    bool consuming = self->phase == PHASE_BODY ? self->exchange->stage != STAGE_WAITING
+                                               : self->phase != PHASE_ANSWER;
+    connection_set_reading(connection,
+                           !self->input_ended &&
+                               (consuming || connection->socket->input->size < READ_AHEAD_BYTES));
+    if (self->input_ended && consuming)
+        connection_close(connection);
+}
+
+static void on_input(struct connection *connection)
+{
+    static const struct bytes preface = BYTES_INIT("PRI * HTTP/2.0\r\n");
+    struct http1 *self = connection->state;
+    struct bytes start = bytes_slice(socket_input(connection->socket), 0, preface.size);
+    if (self->has_served || !bytes_has_prefix(preface, start)) {
+        advance(self);
+    } else if (start.size == preface.size) {
+        if (!http2_start(connection)) {
+            connection_close(connection);
+            return;
+        }
+        free(self);
+        connection->protocol->on_input(connection);
+    }
+}
+
+/* A client that only closed its sending half still gets an answer, if it is that of a handler
+ * which took no notice of the cancellation. */
+static void on_end(struct connection *connection)
+{
+    struct http1 *self = connection->state;
+    self->input_ended = true;
+    if (self->phase != PHASE_ANSWER)
+        connection_close(connection);
+    else if (self->exchange)
+        self->exchange->request.canceled = true;
+}
+
+static void wind_down(struct connection *connection)
+{
+    struct http1 *self = connection->state;
+    if (self->phase != PHASE_HEAD)
+        return;
+    if (self->has_served && !self->seen_bytes)
+        connection_close(connection);
+    else
+        close_in(connection, LAST_CHANCE_NS, NULL);
+}
+
+static void dispose(struct connection *connection)
+{
+    struct http1 *self = connection->state;
+    if (self->exchange)
+        exchange_release(self->exchange);
+    free(self);
+}
+
+bool http1_start(struct connection *connection)
+{
+    static const struct wire_protocol protocol = {KIB, on_input, on_end, wind_down, dispose};
+    struct http1 *self = calloc(1, sizeof *self);
+    if (!self)
+        return false;
+    self->connection = connection;
+    connection->protocol = &protocol;
+    connection->state = self;
+    close_in(connection, connection->server->config.client_timeout_ns, "slow_head");
+    return true;
+}

@@ -1,0 +1,17 @@
+/* peers.h: making the `struct peers` that rpc.h calls through. */
+#pragma once
+
+#include "common/net/rpc.h"
+
+struct server;
+
+/* `name` is for messages: "metastore". It and the addresses, each "host:port", outlive the
+ * result. Names are looked up in the background. Fails with ERR_INVALID. */
+bool peers_new(struct loop *loop, const char *name, const char *const *addresses, size_t count,
+               struct peers **out, struct err *err) MUST_USE;
+
+/* One peer: this process's own routes. NULL when out of memory. */
+struct peers *peers_new_local(struct loop *loop, struct server *server, const char *name);
+
+/* When no call is under way. Not on the loop's thread. */
+void peers_free(struct peers *peers);
