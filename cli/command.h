@@ -43,7 +43,7 @@ struct command {
     /* The caller prints a failure, made safe for a terminal. */
     bool (*run)(struct invocation *invocation, struct err *err);
 
-    /* Instead of `run` and the flags, for a command that parses its own arguments. */
+    /* Instead of `run` and the flags, for a command that parses what follows its name itself. */
     int (*main)(int argc, char **argv);
 };
 
@@ -60,3 +60,6 @@ const char *command_client_arguments(const struct invocation *invocation);
 
 /* `word`, in single quotes if a shell needs them. In the invocation's arena. */
 const char *command_shell_quote(const struct invocation *invocation, const char *word);
+
+/* Parses the arguments that follow the command's name, runs it and returns the exit status. */
+int command_run(const struct command *command, int argc, char **argv);

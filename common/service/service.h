@@ -88,6 +88,9 @@ struct service {
     /* Every request to its routes has been answered and no more will come. Ends its threads,
      * timers and calls, and frees the state. Under `serve`, those it needs are still running. */
     void (*stop)(void *state);
+
+    /* Optional. SIGHUP came. On the main thread. */
+    void (*reload)(void *state);
 };
 
 /* From `start`: serves the public routes on one more "host:port". */

@@ -1,0 +1,126 @@
+/* `flarestack COMMAND ...`: finds the command and runs it. */
+#include <errno.h>
+#include <stdlib.h>
+
+#include "cli/command.h"
+#include "common/base/version.h"
+
+#define EXIT_USAGE 2
+#define TYPED_BYTES 128
+
+/* How many of the arguments spell the command's name. 0 if they do not. */
+static int match(const struct command *command, int argc, char **argv)
+{
+    int count = 0;
+    for (struct bytes rest = bytes_of(command->name); rest.size; count++)
+        if (count == argc || !bytes_equal(bytes_split(&rest, ' '), bytes_of(argv[count])))
+            return 0;
+    return count;
+}
+
+static const struct command *find(int argc, char **argv, int *word_count)
+{
+    const struct command *best = NULL;
+    *word_count = 0;
+    for (size_t i = 0; i < command_count; i++) {
+        int count = match(commands[i], argc, argv);
+        if (count > *word_count) {
+            best = commands[i];
+            *word_count = count;
+        }
+    }
+    return best;
+}
+
+/* Whether `group` is the first of several words of the command's name. */
+static bool is_in_group(const struct command *command, const char *group)
+{
+    size_t size = strlen(group);
+    return strncmp(command->name, group, size) == 0 && command->name[size] == ' ';
+}
+
+static bool is_group(const char *word)
+{
+    for (size_t i = 0; i < command_count; i++)
+        if (is_in_group(commands[i], word))
+            return true;
+    return false;
+}
+
+/* With a NULL group, lists them all. */
+static void list_commands(const char *group, FILE *out)
+{
+    int width = 0;
+    for (size_t i = 0; i < command_count; i++)
+        width = MAX(width, (int)strlen(commands[i]->name));
+    fputs("Usage: flarestack COMMAND [flags]\n\n", out);
+    if (!group)
+        fputs("Flarestack stores profiles and answers questions about them.\n\n", out);
+    fputs("Commands:\n", out);
+    for (size_t i = 0; i < command_count; i++)
+        if (!group || is_in_group(commands[i], group))
+            fprintf(out, "  %-*s  %s\n", width, commands[i]->name, commands[i]->summary);
+    fputs("\nRun \"flarestack COMMAND --help\" for a command's flags.\n", out);
+}
+
+static int refuse_unknown(int argc, char **argv)
+{
+    char typed[TYPED_BYTES];
+    bool two_words = argc > 1 && is_group(argv[0]);
+    snprintf(typed, sizeof typed, "%s%s%s", argv[0], two_words ? " " : "",
+             two_words ? argv[1] : "");
+    struct suggestion near = {typed};
+    for (size_t i = 0; i < command_count; i++)
+        suggestion_offer(&near, commands[i]->name);
+
+    struct err err;
+    if (typed[0] == '-')
+        err_format(&err, ERR_INVALID, "the command comes before its flags, such as %s", typed);
+    else if (near.best)
+        err_format(&err, ERR_INVALID, "unknown command \"%s\"; did you mean \"%s\"?", typed,
+                   near.best);
+    else
+        err_format(&err, ERR_INVALID, "unknown command \"%s\"", typed);
+    flags_print_error("flarestack", err.message);
+    fputs("Run \"flarestack --help\" for the commands.\n", stderr);
+    return EXIT_USAGE;
+}
+
+static bool asks_for_help(const char *word)
+{
+    return strcmp(word, "help") == 0 || strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0;
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc > 0 && (strcmp(argv[0], "--version") == 0 || strcmp(argv[0], "version") == 0)) {
+        printf("flarestack %s (%s)\n", version_number(), version_commit());
+        return EXIT_SUCCESS;
+    }
+    bool help = argc > 0 && asks_for_help(argv[0]);
+    argc -= help;
+    argv += help;
+    int word_count;
+    const struct command *command = find(argc, argv, &word_count);
+    if (command && help)
+        return command_run(command, 1, (char *[]){"--help", NULL});
+    if (command)
+        return command_run(command, argc - word_count, argv + word_count);
+
+    if (argc > 0 && (!is_group(argv[0]) || (argc > 1 && !asks_for_help(argv[1]))))
+        return refuse_unknown(argc, argv);
+    help |= argc > 1;
+    list_commands(argc ? argv[0] : NULL, help ? stdout : stderr);
+    return help ? EXIT_SUCCESS : EXIT_USAGE;
+}
+
+int main(int argc, char **argv)
+{
+    int status = dispatch(argc - 1, argv + 1);
+    /* Output that was cut short, by a full disk for one, must not pass for a success. */
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS) {
+        fprintf(stderr, "flarestack: cannot write the output: %s\n", strerror(errno));
+        return EXIT_FAILURE;
+    }
+    return status;
+}
