@@ -104,17 +104,19 @@ static bool has_room(const struct outputs *outputs, struct destination destinati
 bool outputs_add(struct outputs *outputs, struct destination destination, struct arena arena,
                  const struct encoded_dataset *dataset, struct err *err)
 {
-    SCOPED_ARENA struct arena taken = arena;
-    if (!has_room(outputs, destination) && !put_held(outputs, NULL, 0, err))
-        return false;
-    if (outputs->held.count && dataset->bytes.size >= OWN_BLOCK_BYTES)
-        return put(outputs, destination, dataset, 1, NULL, 0, err);
+    bool ok = has_room(outputs, destination) || put_held(outputs, NULL, 0, err);
+    if (!ok || (outputs->held.count && dataset->bytes.size >= OWN_BLOCK_BYTES)) {
+        ok = ok && put(outputs, destination, dataset, 1, NULL, 0, err);
+        arena_release(&arena);
+        return ok;
+    }
     if (!VEC_PUSH(outputs->arena, &outputs->held, *dataset) ||
-        !VEC_PUSH(outputs->arena, &outputs->held_arenas, taken))
+        !VEC_PUSH(outputs->arena, &outputs->held_arenas, arena)) {
+        arena_release(&arena);
         return arena_error(outputs->arena, err);
+    }
     outputs->destination = destination;
-    outputs->held_bytes += taken.held_bytes;
-    taken = (struct arena){0};
+    outputs->held_bytes += arena.held_bytes;
     return true;
 }
 

@@ -98,7 +98,7 @@ static void interned_strings_sort_in_byte_order(void **state)
             text[at] = bits >> at & 1 ? 0xff : 0;
         struct bytes key = {text, (bits >> 40) % sizeof text};
         uint32_t id;
-        uint32_t found;
+        uint32_t found = 0;
         assert_true(intern_add(&table, key, &id) && intern_find(&table, key, &found));
         assert_true(found == id && bytes_equal(intern_key(&table, id), key));
     }
