@@ -13,6 +13,7 @@ JOBS ?= $(shell nproc)
 TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/flarestack
 RAFT_PREFIX ?= $(TOOLS_DIR)/raft
 export TOOLS_DIR RAFT_PREFIX LIBS3 JOBS
+export GOTOOLCHAIN ?= auto
 export PATH := $(TOOLS_DIR)/bin:$(PATH)
 
 # For targets that install, then build: make on every core, unless -j was given.

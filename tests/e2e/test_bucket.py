@@ -15,9 +15,8 @@ from harness.bucket_calls import BucketCalls, BucketError
 from harness.deployments import Bucket
 from harness.faults import FaultProxy
 from harness.processes import free_address
-from harness.tools import require
+from harness.tools import SIGNATURES, require
 
-SIGNATURES = ["v4", "v2"] if os.environ.get("LIBS3") != "0" else ["v4"]
 BODY = random.Random(1).randbytes(1000)
 WEB_PAGE = b"<!DOCTYPE html><html><body>Bad gateway</body></html>"
 

@@ -7,6 +7,8 @@ faults       a proxy that makes a real server misbehave
 bucket_calls the bucket interface, for its conformance suite
 pprof        a small pprof writer and reader, independent of the product's
 wire         protobuf by field number
+sdks         programs that use the real SDKs
 corpus       real profiles and their right answers
+answers      the check of a server against them
 tools        outside programs, and skipping when they are absent
 """
