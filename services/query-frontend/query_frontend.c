@@ -4,6 +4,7 @@
 
 #include "services/query-frontend/frontend.h"
 #include "services/query-frontend/pyroscope/routes.h"
+#include "services/query-frontend/v1/api.h"
 
 #define MAX_CONCURRENCY 1024
 #define WAITING_REQUESTS 1024
@@ -31,6 +32,7 @@ static const struct flag flags[] = {
 /* Each mounts one API's routes. */
 static bool (*const apis[])(struct frontend *frontend, struct err *err) = {
     pyroscope_mount,
+    api_mount,
 };
 
 static bool check_config(const struct config *config, struct err *err)

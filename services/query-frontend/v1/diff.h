@@ -1,0 +1,18 @@
+/* diff.h: the two sides of a comparison. The handler of Diff is here too. */
+#pragma once
+
+#include "services/query-frontend/v1/source.h"
+
+struct diff_side {
+    struct source source;
+    struct tree tree; /* Whole. */
+    Api__Summary *summary;
+};
+
+/* Reads both. Fails with ERR_INVALID if they do not measure in the same unit. */
+bool diff_read(struct api_call *call, const Api__Selection *base_selection,
+               const Api__Selection *head_selection, const Api__View *view, struct diff_side *base,
+               struct diff_side *head, struct err *err) MUST_USE;
+
+/* What a side's values are multiplied by to give shares of its total. */
+double diff_share_scale(const struct diff_side *side);
