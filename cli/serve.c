@@ -3,6 +3,7 @@
 #include "common/service/service.h"
 #include "services/compaction-worker/compaction_worker.h"
 #include "services/distributor/distributor.h"
+#include "services/metastore/metastore.h"
 #include "services/query-backend/query_backend.h"
 #include "services/query-frontend/query_frontend.h"
 #include "services/segment-writer/segment_writer.h"
@@ -11,8 +12,8 @@
 
 /* Each comes after the services that it calls. */
 static const struct service_share shares[] = {
-    {&segment_writer_service, 10}, {&compaction_worker_service, 25}, {&query_backend_service, 25},
-    {&query_frontend_service, 15}, {&distributor_service, 25},
+    {&metastore_service, 5},      {&segment_writer_service, 10}, {&compaction_worker_service, 25},
+    {&query_backend_service, 25}, {&query_frontend_service, 15}, {&distributor_service, 25},
 };
 
 static int serve_main(int argc, char **argv)

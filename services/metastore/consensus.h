@@ -1,0 +1,98 @@
+/* consensus.h: the Raft log under the state machine. All use of libraft is behind this header.
+ *
+ * Raft has a loop and a thread of its own, because it syncs files and applies entries there.
+ * Any other thread may call. */
+#pragma once
+
+#include "services/metastore/state.h"
+
+#define CONSENSUS_MAX_PEERS 7
+/* While one replaces another, and with members that --raft-peers no longer lists. */
+#define CONSENSUS_MAX_MEMBERS (2 * CONSENSUS_MAX_PEERS)
+
+/* A member's ID holds its --raft-id, which is its slot. The rest changes when its disk is lost. */
+#define MEMBER_SLOT_BITS 16
+#define MEMBER_SLOT(id) ((uint16_t)(id))
+
+struct consensus;
+
+struct consensus_peer {
+    uint16_t slot;
+    const char *address;
+};
+
+/* The log holds no addresses, so a replica can move. The strings outlive the consensus. */
+struct consensus_config {
+    const char *directory;
+    const char *listen; /* NULL opens no port. */
+    struct consensus_peer peers[CONSENSUS_MAX_PEERS];
+    size_t peer_count;
+    struct state *state;
+
+    /* Leadership has changed, or a clock check has arrived. On Raft's thread. */
+    void (*on_news)(void *data);
+    void *data;
+};
+
+struct consensus_member {
+    uint64_t id;
+    bool votes;
+    bool reachable;
+};
+
+struct consensus_view {
+    bool leads;
+    bool has_leader;
+    bool has_followed; /* Since this process started. */
+    bool votes;
+    uint64_t term;
+    uint64_t snapshots;
+    int64_t stalled_ns; /* How long a write to the log has been outstanding. */
+    bool disk_full;     /* What room the log has left is for reading and for freeing space. */
+
+    /* The latest ClockCheck, and how far ahead of the leader's this replica's clock was. */
+    uint64_t clock_check;
+    int64_t clock_skew_ns;
+
+    struct consensus_member members[CONSENSUS_MAX_MEMBERS];
+    size_t member_count;
+};
+
+bool consensus_new(const struct consensus_config *config, struct consensus **out, struct err *err)
+    MUST_USE;
+
+/* Loads the log and takes part. `founders` become the configuration if the log is new; without
+ * any, it waits to be added. Until then every call below fails as it does on a follower. */
+bool consensus_start(struct consensus *consensus, uint64_t id, const uint64_t *founders,
+                     size_t founder_count, struct err *err) MUST_USE;
+
+/* Hands leadership over if it can, and fails what is outstanding and whatever comes later. */
+void consensus_stop(struct consensus *consensus);
+void consensus_free(struct consensus *consensus);
+
+/* Never waits for Raft. */
+struct consensus_view consensus_view(struct consensus *consensus);
+
+/* Fires once, on Raft's thread. With `err`, which is retryable, the command may yet be applied. */
+typedef void consensus_done(void *data, const struct outcome *outcome, const struct err *err);
+
+/* The command is copied. `done` fires unless this fails. */
+bool consensus_submit(struct consensus *consensus, const State__Command *command,
+                      consensus_done *done, void *data, struct err *err) MUST_USE;
+
+/* These wait, until a deadline on the monotonic clock. */
+
+bool consensus_apply(struct consensus *consensus, const State__Command *command,
+                     int64_t deadline_ns, struct outcome *outcome, struct err *err) MUST_USE;
+
+/* Afterwards the state holds every command that was acknowledged, by anyone, before the call. */
+bool consensus_catch_up(struct consensus *consensus, int64_t deadline_ns, struct err *err) MUST_USE;
+
+enum member_change {
+    MEMBER_ADD, /* Without a vote. */
+    MEMBER_PROMOTE,
+    MEMBER_REMOVE,
+};
+
+bool consensus_change(struct consensus *consensus, enum member_change change, uint64_t id,
+                      int64_t deadline_ns, struct err *err) MUST_USE;

@@ -1,0 +1,65 @@
+/* consensus_private.h: what the consensus_*.c files share. */
+#pragma once
+
+#include <raft.h>
+#include <raft/uv.h>
+#include <stdatomic.h>
+#include <sys/queue.h>
+
+#include "common/net/loop.h"
+#include "services/metastore/consensus.h"
+
+#define MEMBER_NAME_BYTES 16
+
+struct operation;
+TAILQ_HEAD(operations, operation);
+
+struct consensus {
+    struct consensus_config config;
+    struct loop *loop;
+    atomic_size_t outstanding;
+
+    pthread_mutex_t lock; /* For these three. */
+    struct consensus_view view;
+    int64_t flowing_ns; /* When the log last had nothing to write, or wrote something. */
+    bool closed;
+
+    /* The rest belongs to the loop's thread. */
+    struct raft raft;
+    struct raft_io io;
+    struct raft_fsm fsm;
+    struct raft_uv_transport transport;
+    typeof(((struct raft_uv_transport *)0)->connect) connect_by_tcp;
+    uv_check_t after_events;
+    struct raft_transfer transfer;
+    bool opened;
+    bool running;
+    raft_index stored;
+    int64_t dialled_ns[CONSENSUS_MAX_PEERS];
+
+    uint64_t snapshots;
+    size_t snapshot_bytes;
+    size_t bytes_since_snapshot;
+    uint64_t snapshot_checksum;
+    struct raft_buffer snapshot_parts[2];
+    struct err restore_failure;
+    uint64_t clock_check;
+    int64_t clock_skew_ns;
+
+    struct operations commands;
+    struct operations readers;         /* The barrier in flight is theirs. */
+    struct operations waiting_readers; /* They came after it was appended. */
+    struct raft_barrier barrier;
+    bool changing;
+};
+
+/* What stands for a member's address in the log. */
+void consensus_member_name(uint64_t id, char out[MEMBER_NAME_BYTES]);
+size_t consensus_voter_count(const struct consensus *consensus);
+
+/* consensus_fsm.c */
+struct raft_fsm consensus_fsm(struct consensus *consensus);
+
+/* consensus_calls.c: gives the outcome to whoever submitted that entry here, if anyone did. */
+void consensus_deliver(struct consensus *consensus, raft_index index,
+                       const struct outcome *outcome);

@@ -1,0 +1,207 @@
+#include "services/metastore/keeper.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "common/base/log.h"
+#include "common/base/metrics.h"
+#include "services/metastore/lookup.h"
+#include "services/metastore/orphans.h"
+#include "services/metastore/rebuild.h"
+#include "services/metastore/retention.h"
+#include "services/metastore/routine.h"
+#include "services/metastore/standing.h"
+#include "services/metastore/tenant_records.h"
+
+#define ROUND_NS (5 * NS_PER_SECOND)
+#define RETRY_NS NS_PER_SECOND
+#define STEP_NS NS_PER_SECOND
+#define POLL_NS (5 * NS_PER_MS)
+#define REPEAT_COMPLAINT_NS NS_PER_MINUTE
+
+enum {
+    FAILURES
+};
+static const struct metric metrics[] = {
+    [FAILURES] = {"flarestack_metastore_chore_failures_total",
+                  METRIC_COUNTER,
+                  "Rounds of the leader's background work that failed.",
+                  {"chore"}},
+};
+
+struct keeper {
+    struct core *core;
+    struct routine *routine;
+    struct rebuild_progress progress;
+    atomic_bool rebuild_wanted; /* Until it has been tried. */
+    int64_t complained_ns;
+
+    pthread_mutex_t lock;
+    struct err rebuild_failure; /* Until somebody has been told. */
+};
+
+static void complain(struct keeper *self, const char *chore, const struct err *err)
+{
+    struct err ignored;
+    int64_t now_ns = clock_monotonic_ns();
+    if (!core_leads(self->core, &ignored))
+        return;
+    metric_add(&metrics[FAILURES], 1, METRIC_LABELS(chore));
+    if (self->complained_ns && now_ns - self->complained_ns < REPEAT_COMPLAINT_NS)
+        return;
+    self->complained_ns = now_ns;
+    log_error("metastore", "%s", err->message);
+}
+
+static bool rebuild(struct keeper *self, uint64_t term, struct err *err)
+{
+    struct rebuild_progress *progress = &self->progress;
+    err_format(err, ERR_UNAVAILABLE, "the metastore is rebuilding its index from the bucket");
+    core_set_standing(self->core, term, err);
+    log_info("metastore", "rebuilding the index from the bucket");
+    bool succeeded = rebuild_run(self->core, progress, err);
+    if (succeeded) {
+        log_write(
+            progress->damaged ? LOG_LEVEL_ERROR : LOG_LEVEL_INFO, "metastore",
+            "rebuilt the index: %" PRIu64 " objects, %" PRIu64 " replaced, %" PRIu64 " damaged",
+            (uint64_t)progress->listed, (uint64_t)progress->replaced, (uint64_t)progress->damaged);
+        core_set_standing(self->core, term, NULL);
+    } else {
+        err_prefix(err, "rebuilding the index");
+    }
+    HOLD(&self->lock);
+    /* ERR_EXISTS only means another round. */
+    self->rebuild_failure = succeeded || err->code == ERR_EXISTS ? (struct err){ERR_NONE} : *err;
+    self->rebuild_wanted = false;
+    return succeeded;
+}
+
+static bool gain_standing(struct keeper *self, uint64_t term, struct err *err)
+{
+    bool stale = self->rebuild_wanted;
+    if (!stale && !standing_check(self->core, &stale, err)) {
+        if (err->code != ERR_PRECONDITION) {
+            err->code = ERR_UNAVAILABLE;
+            err_prefix(err, "the metastore is checking its bucket");
+        }
+        core_set_standing(self->core, term, err);
+        return false;
+    }
+    if (stale)
+        return rebuild(self, term, err);
+    core_set_standing(self->core, term, NULL);
+    if (consensus_view(self->core->consensus).member_count > 1)
+        log_info("metastore", "leading in term %" PRIu64, term);
+    return true;
+}
+
+static void do_chores(struct keeper *self)
+{
+    struct core *core = self->core;
+    struct err err;
+    bool moved;
+    if (!deletions_finish(core, &err) || !tenant_records_expire(core, &err))
+        complain(self, "records", &err);
+    if (!retention_by_age(core, false, &err) || !retention_by_size(core, &moved, &err))
+        complain(self, "retention", &err);
+    if (!orphans_collect_when_due(core, &err))
+        complain(self, "orphans", &err);
+}
+
+static int64_t keeper_step(void *data)
+{
+    struct keeper *self = data;
+    struct core *core = self->core;
+    struct consensus_view view = consensus_view(core->consensus);
+    struct err err;
+    if (!view.leads) {
+        self->rebuild_wanted = false;
+    } else if ((self->rebuild_wanted || !core_serves(core, &err)) &&
+               !gain_standing(self, view.term, &err)) {
+        complain(self, "standing", &err);
+        return RETRY_NS;
+    } else {
+        do_chores(self);
+    }
+    disk_refill_reserve(core->disk);
+    return MIN(ROUND_NS, core->config.epoch_ns);
+}
+
+bool keeper_start(struct core *core, struct keeper **out, struct err *err)
+{
+    struct keeper *self = calloc(1, sizeof *self);
+    if (!self)
+        return err_set(err, ERR_OVERLOADED, "out of memory");
+    self->core = core;
+    pthread_mutex_init(&self->lock, NULL);
+    metrics_register(metrics, COUNT_OF(metrics));
+    *out = self;
+    return routine_start("keeper", keeper_step, self, &self->routine, err);
+}
+
+void keeper_stop(struct keeper *self)
+{
+    if (self)
+        routine_stop(self->routine);
+}
+
+void keeper_free(struct keeper *self)
+{
+    if (self)
+        routine_free(self->routine);
+    free(self);
+}
+
+void keeper_wake(struct keeper *self)
+{
+    if (self)
+        routine_wake(self->routine);
+}
+
+/* The token is the ID of the index that is to go, so any leader can tell how things stand. */
+static bool check_rebuilt(struct keeper *self, uint64_t old_index, bool *done, struct err *err)
+{
+    HOLD(&self->lock);
+    struct state_header header = state_header(self->core->state);
+    if (!core_leads(self->core, err))
+        return false;
+    if (self->rebuild_failure.code != ERR_NONE) {
+        *err = self->rebuild_failure;
+        self->rebuild_failure.code = ERR_NONE;
+        return false;
+    }
+    if (!self->rebuild_wanted && !header.rebuilding && header.index_id == old_index) {
+        self->rebuild_wanted = true;
+        keeper_wake(self);
+    }
+    *done = !self->rebuild_wanted && !header.rebuilding && core_serves(self->core, err);
+    return true;
+}
+
+bool keeper_rebuild(struct keeper *self, struct arena *arena, const Admin__RebuildRequest *request,
+                    Admin__RebuildResponse *out, struct err *err)
+{
+    struct state_header header = state_header(self->core->state);
+    uint64_t old_index = header.rebuilding ? 0 : header.index_id;
+    if (request->token[0] &&
+        !bytes_from_hex(bytes_of(request->token), (uint8_t *)&old_index, sizeof old_index))
+        return err_set(err, ERR_INVALID, "the token is not from an earlier answer");
+    if (!(out->token = arena_alloc(arena, 2 * sizeof old_index + 1)))
+        return arena_error(arena, err);
+    bytes_to_hex((struct bytes){(const uint8_t *)&old_index, sizeof old_index}, out->token);
+
+    bool done = false;
+    for (int64_t until_ns = clock_monotonic_ns() + STEP_NS;
+         !done && clock_monotonic_ns() < until_ns; routine_sleep(POLL_NS))
+        if (!check_rebuilt(self, old_index, &done, err))
+            return false;
+    out->done = done;
+    out->listed = self->progress.listed;
+    out->read = self->progress.read;
+    out->replaced = self->progress.replaced;
+    out->damaged = self->progress.damaged;
+    STATE_LOCK(self->core->state);
+    struct db *db = self->core->state->db;
+    return !done || lookup_check(db, arena,
+                                 lookup_problems(db, arena, &out->problems, &out->n_problems), err);
+}

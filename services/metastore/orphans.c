@@ -1,0 +1,96 @@
+#include "services/metastore/orphans.h"
+
+#include <stdlib.h>
+
+#include "common/base/log.h"
+#include "services/metastore/lookup.h"
+#include "services/metastore/record_file.h"
+#include "services/metastore/standing.h"
+
+struct sweep {
+    struct core *core;
+    uint64_t closed_epoch; /* Orphans up to it are collected. */
+    uint64_t unknown;
+    uint64_t collected;
+};
+
+static bool pick_orphans(struct sweep *sweep, struct arena *arena, const struct bucket_page *page,
+                         State__Keys *out, struct err *err)
+{
+    out->keys = ARENA_ARRAY(arena, char *, page->count);
+    if (!out->keys)
+        return arena_error(arena, err);
+    STATE_LOCK(sweep->core->state);
+    for (size_t i = 0; i < page->count; i++) {
+        const char *key = page->entries[i].key;
+        uint64_t epoch;
+        if (!collectable_key_epoch(key, &epoch) || lookup_knows_key(sweep->core->state->db, key))
+            continue;
+        sweep->unknown++;
+        if (epoch <= sweep->closed_epoch)
+            out->keys[out->n_keys++] = (char *)key;
+    }
+    return db_check(sweep->core->state->db, err);
+}
+
+static bool sweep_page(void *data, struct arena *arena, const struct bucket_page *page,
+                       struct err *err)
+{
+    struct sweep *sweep = data;
+    State__Keys orphans = STATE__KEYS__INIT;
+    if (!pick_orphans(sweep, arena, page, &orphans, err))
+        return false;
+    sweep->collected += orphans.n_keys;
+    return !orphans.n_keys ||
+           core_apply(sweep->core, STATE_COMMAND(COLLECT_ORPHANS, collect_orphans, &orphans), NULL,
+                      err);
+}
+
+static bool advance_epoch(struct core *core, struct err *err)
+{
+    State__AdvanceEpoch advance = STATE__ADVANCE_EPOCH__INIT;
+    advance.from = state_header(core->state).epoch;
+    return core_apply(core, STATE_COMMAND(ADVANCE_EPOCH, advance_epoch, &advance), NULL, err) &&
+           standing_note_progress(core, clock_now_ns(), err);
+}
+
+static bool collect(struct core *core, struct err *err)
+{
+    struct sweep sweep = {core, state_header(core->state).closed_epoch};
+    if (!core_list_bucket(core, NULL, sweep_page, &sweep, err))
+        return err_wrap(err, "looking for orphans");
+    if (sweep.collected)
+        log_info("metastore", "%llu objects never reached the index, and will be deleted",
+                 (unsigned long long)sweep.collected);
+    return true;
+}
+
+bool orphans_collect_when_due(struct core *core, struct err *err)
+{
+    int64_t age_ns = clock_now_ns() - state_header(core->state).epoch_started_ns;
+    return llabs(age_ns) < core->config.epoch_ns ||
+           (advance_epoch(core, err) && collect(core, err));
+}
+
+bool orphans_collect_now(struct core *core, struct err *err)
+{
+    struct sweep look = {core};
+    if (!core_list_bucket(core, NULL, sweep_page, &look, err))
+        return err_wrap(err, "looking for orphans");
+    /* The first step leaves the epoch that it ends open. */
+    for (int step = 0; step < 2 && look.unknown; step++)
+        if (!advance_epoch(core, err))
+            return false;
+    return !look.unknown || collect(core, err);
+}
+
+bool orphans_count_unused(struct core *core, uint64_t *count, struct err *err)
+{
+    struct sweep look = {core};
+    if (!core_list_bucket(core, NULL, sweep_page, &look, err))
+        return false;
+    STATE_LOCK(core->state);
+    *count =
+        look.unknown + (uint64_t)DB_NUMBER(core->state->db, 0, "SELECT count(*) FROM tombstones");
+    return db_check(core->state->db, err);
+}

@@ -1,0 +1,442 @@
+#include "services/metastore/plan.h"
+
+#include <stdlib.h>
+
+#include "services/metastore/state.h"
+
+/* Profiles carry the time at which they began, and wait in segments before they are blocks. */
+#define HOUR_GRACE_NS (3 * NS_PER_MINUTE)
+#define DAY_GRACE_NS (10 * NS_PER_MINUTE)
+/* Longer than the wait of segments, so that a steady backfill never looks quiet. */
+#define QUIET_NS (2 * NS_PER_MINUTE)
+#define LONG_QUIET_NS NS_PER_HOUR
+/* Late data is folded in when it is a quarter of the run that it joins, or that run is small. */
+#define FOLD_FRACTION 4
+#define CHEAP_REWRITE_BYTES MIB
+/* A cut-off that keeps moving passes a whole block within a day, with no rewrite at all. */
+#define CUTOFF_AT_REST_NS (2 * NS_PER_HOUR)
+
+#define FIRST_BACKOFF_NS NS_PER_SECOND
+#define MAX_BACKOFF_DOUBLINGS 10
+
+/* One service in one block. */
+struct member {
+    uint64_t service;
+    const struct plan_object *block;
+};
+
+/* The members of one service in a window, sorted by level and run. */
+struct service {
+    const struct member *members;
+    size_t count;
+    bool due;
+    bool taken;
+};
+
+struct window {
+    struct arena *arena;
+    const struct plan_context *context;
+    struct plan *plan;
+    bool is_day;
+    int64_t closes_ns;
+    VEC(struct service) services; /* Sorted. */
+};
+
+struct run {
+    const struct member *members;
+    size_t count;
+    uint64_t size_bytes;
+};
+
+static int64_t later_by(int64_t time_ns, int64_t wait_ns)
+{
+    return time_ns > PLAN_NEVER - wait_ns ? PLAN_NEVER : time_ns + wait_ns;
+}
+
+static int64_t window_end(int64_t time_ns, int64_t width_ns)
+{
+    int64_t into_ns = time_ns % width_ns;
+    return later_by(time_ns, into_ns < 0 ? -into_ns : width_ns - into_ns);
+}
+
+static bool is_settling(const struct plan_context *context, const struct plan_object *object)
+{
+    return context->settling.sequence && object->sequence <= context->settling.sequence;
+}
+
+/* True when the time has come. Otherwise the plan learns when it will. */
+static bool is_due(const struct plan_context *context, struct plan *plan, int64_t due_ns)
+{
+    if (due_ns > context->now_ns)
+        plan->next_due_ns = MIN(plan->next_due_ns, due_ns);
+    return due_ns <= context->now_ns;
+}
+
+static bool is_available(const struct plan_context *context, struct plan *plan,
+                         const struct plan_object *object)
+{
+    if (object->busy || !object->failures)
+        return !object->busy;
+    bool hopeless = object->failures >= PLAN_HOPELESS_FAILURES &&
+                    object->failed_ns >= context->settling.started_ns;
+    int64_t backoff_ns = is_settling(context, object) && !hopeless
+                             ? PLAN_SETTLING_BACKOFF_NS
+                             : FIRST_BACKOFF_NS << MIN(object->failures - 1, MAX_BACKOFF_DOUBLINGS);
+    return is_due(context, plan, later_by(object->failed_ns, backoff_ns));
+}
+
+static struct plan empty_plan(const struct plan_context *context)
+{
+    int64_t grace_ns = context->settling.sequence ? 0 : DAY_GRACE_NS;
+    return (struct plan){
+        .day_before_ns = window_of(context->now_ns - grace_ns, NS_PER_DAY) * NS_PER_DAY,
+        .next_due_ns = PLAN_NEVER,
+    };
+}
+
+/* Takes the available segments that have this batch limit. Sets *full if they fill a job. */
+static bool take_segments(struct arena *arena, const struct plan_context *context,
+                          const struct plan_object *segments, size_t count, uint32_t batch_limit,
+                          struct plan *plan, bool *full)
+{
+    size_t most = batch_limit ? batch_limit : PLAN_MAX_SEGMENTS;
+    uint64_t size_bytes = 0;
+    *full = false;
+    for (size_t i = 0; i < count && !*full; i++) {
+        if (segments[i].batch_limit != batch_limit || !is_available(context, plan, &segments[i]))
+            continue;
+        size_bytes += segments[i].size_bytes;
+        if ((size_bytes <= context->max_input_bytes || !plan->sources.count) &&
+            !VEC_PUSH(arena, &plan->sources, &segments[i]))
+            return false;
+        *full = size_bytes >= context->max_input_bytes || plan->sources.count == most;
+    }
+    return true;
+}
+
+bool plan_segments(struct arena *arena, const struct plan_context *context,
+                   const struct plan_object *segments, size_t count, struct plan *out)
+{
+    *out = empty_plan(context);
+    bool full;
+    for (size_t i = 0; i < count; i++)
+        if (segments[i].batch_limit && is_available(context, out, &segments[i]))
+            return take_segments(arena, context, segments, count, segments[i].batch_limit, out,
+                                 &full);
+
+    if (!take_segments(arena, context, segments, count, 0, out, &full))
+        return false;
+    if (!out->sources.count || full)
+        return true;
+    const struct plan_object *oldest = out->sources.items[0];
+    /* One that arrived in the future has seen the clock go back, and does not wait for it. */
+    if (!is_settling(context, oldest) && oldest->arrived_ns <= context->now_ns + NS_PER_MINUTE &&
+        !is_due(context, out, later_by(oldest->arrived_ns, context->segment_delay_ns)))
+        out->sources.count = 0;
+    return true;
+}
+
+static struct run run_at(const struct service *service, size_t first)
+{
+    struct run run = {service->members + first};
+    for (; first + run.count < service->count; run.count++) {
+        const struct plan_object *block = run.members[run.count].block;
+        if (block->run != run.members[0].block->run)
+            break;
+        run.size_bytes += block->size_bytes;
+    }
+    return run;
+}
+
+/* When all that the service has in the window should become one run. */
+static int64_t full_merge_time(const struct window *window, const struct service *service)
+{
+    size_t runs = 0;
+    size_t settling_runs = 0;
+    uint64_t total_bytes = 0;
+    uint64_t largest_bytes = 0;
+    int64_t arrived_ns = INT64_MIN;
+    bool final = true;
+    for (size_t at = 0; at < service->count; runs++) {
+        struct run run = run_at(service, at);
+        const struct plan_object *block = run.members[0].block;
+        if (is_settling(window->context, block))
+            settling_runs += block->final ? 1 : 2; /* Alone, it is still to be compressed hard. */
+        total_bytes += run.size_bytes;
+        largest_bytes = MAX(largest_bytes, run.size_bytes);
+        arrived_ns = MAX(arrived_ns, block->arrived_ns);
+        final &= block->final;
+        at += run.count;
+    }
+    if (settling_runs > 1)
+        return INT64_MIN;
+    if (runs == 1 && (final || !window->is_day))
+        return PLAN_NEVER;
+    int64_t long_quiet_ns = later_by(arrived_ns, LONG_QUIET_NS);
+    bool worth_it = runs == 1 || runs >= PLAN_TIER_RUNS || total_bytes <= CHEAP_REWRITE_BYTES ||
+                    (total_bytes - largest_bytes) * FOLD_FRACTION >= largest_bytes;
+    if (!worth_it)
+        return long_quiet_ns;
+    int64_t quiet_ns = later_by(arrived_ns, QUIET_NS);
+    return MIN(long_quiet_ns, MAX(window->closes_ns, quiet_ns));
+}
+
+static bool all_available(const struct window *window, const struct service *service)
+{
+    bool available = true;
+    for (size_t i = 0; i < service->count; i++)
+        available &= is_available(window->context, window->plan, service->members[i].block);
+    return available;
+}
+
+static size_t batch_limit(const struct service *service, size_t limit)
+{
+    for (size_t i = 0; i < service->count; i++)
+        if (service->members[i].block->batch_limit)
+            limit = MIN(limit, service->members[i].block->batch_limit);
+    return limit;
+}
+
+static bool plan_has(const struct plan *plan, const struct plan_object *block)
+{
+    VEC_EACH(source, &plan->sources)
+        if (*source == block)
+            return true;
+    return false;
+}
+
+static bool take_members(struct window *window, const struct member *members, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!plan_has(window->plan, members[i].block) &&
+            !VEC_PUSH(window->arena, &window->plan->sources, members[i].block))
+            return false;
+    return true;
+}
+
+static int by_size(const void *left, const void *right)
+{
+    const struct run *a = left;
+    const struct run *b = right;
+    return a->size_bytes != b->size_bytes ? COMPARE(a->size_bytes, b->size_bytes)
+                                          : COMPARE(a->members, b->members);
+}
+
+/* Takes whole runs, smallest first. It takes two whatever the limit, because a job that leaves
+ * the service with as many runs as before would be planned for ever. */
+static bool take_runs(struct window *window, const struct service *service, size_t limit, bool *all)
+{
+    VEC(struct run) runs = {0};
+    for (size_t at = 0; at < service->count; at += runs.items[runs.count - 1].count)
+        if (!VEC_PUSH(window->arena, &runs, run_at(service, at)))
+            return false;
+    if (runs.count)
+        qsort(runs.items, runs.count, sizeof *runs.items, by_size);
+    size_t taken = 0;
+    for (; taken < runs.count; taken++) {
+        const struct run *run = &runs.items[taken];
+        if (taken >= 2 && window->plan->sources.count + run->count > limit)
+            break;
+        if (!take_members(window, run->members, run->count))
+            return false;
+    }
+    *all = taken == runs.count;
+    return true;
+}
+
+static int by_service(const void *wanted, const void *service)
+{
+    return COMPARE(*(const uint64_t *)wanted, ((const struct service *)service)->members->service);
+}
+
+/* Adds the other services in the job's blocks that are due as well, each wholly or not at all. */
+static bool take_neighbours(struct window *window, size_t limit)
+{
+    struct plan *plan = window->plan;
+    for (size_t i = 0; i < plan->sources.count; i++) {
+        const struct plan_object *block = plan->sources.items[i];
+        for (size_t j = 0; j < block->service_count; j++) {
+            struct service *service = bsearch(&block->services[j], window->services.items,
+                                              window->services.count, sizeof *service, by_service);
+            if (!service || !service->due || service->taken)
+                continue;
+            service->taken = true;
+            size_t count = plan->sources.count;
+            for (size_t k = 0; k < service->count; k++)
+                count += !plan_has(plan, service->members[k].block);
+            if (count > batch_limit(service, limit))
+                continue;
+            limit = batch_limit(service, limit);
+            if (!take_members(window, service->members, service->count))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* Makes a job of the first service that is due, if any. Sets *whole if all its runs fit. */
+static bool take_due_services(struct window *window, bool *whole)
+{
+    *whole = false;
+    VEC_EACH(seed, &window->services) {
+        if (!seed->due)
+            continue;
+        seed->taken = true;
+        size_t limit = batch_limit(seed, PLAN_MAX_BLOCKS);
+        return take_runs(window, seed, limit, whole) && take_neighbours(window, limit);
+    }
+    return true;
+}
+
+static bool plan_full_merge(struct window *window)
+{
+    VEC_EACH(service, &window->services)
+        service->due = is_due(window->context, window->plan, full_merge_time(window, service)) &&
+                       all_available(window, service);
+    bool whole;
+    if (!take_due_services(window, &whole))
+        return false;
+    bool stays = window->is_day;
+    VEC_EACH(source, &window->plan->sources)
+        stays |= is_settling(window->context, *source);
+    window->plan->final = whole && stays;
+    return true;
+}
+
+/* Narrows the service to its lowest level that has enough runs to merge. */
+static bool find_tier(const struct window *window, struct service *service)
+{
+    for (size_t at = 0; at < service->count;) {
+        struct service tier = {service->members + at};
+        size_t runs = 0;
+        for (;
+             at < service->count && service->members[at].block->level == tier.members->block->level;
+             runs++) {
+            size_t count = run_at(service, at).count;
+            at += count;
+            tier.count += count;
+        }
+        if (runs >= PLAN_TIER_RUNS && all_available(window, &tier)) {
+            *service = tier;
+            return true;
+        }
+    }
+    return false;
+}
+
+static bool plan_tier_merge(struct window *window)
+{
+    const struct member *first = NULL;
+    VEC_EACH(service, &window->services) {
+        service->due = find_tier(window, service);
+        if (service->due && !first)
+            first = service->members;
+        service->due = service->due && service->members->block->level == first->block->level;
+    }
+    bool whole;
+    return take_due_services(window, &whole);
+}
+
+static int by_service_level_and_run(const void *left, const void *right)
+{
+    const struct member *a = left;
+    const struct member *b = right;
+    if (a->service != b->service)
+        return COMPARE(a->service, b->service);
+    if (a->block->level != b->block->level)
+        return COMPARE(a->block->level, b->block->level);
+    return a->block->run != b->block->run ? COMPARE(a->block->run, b->block->run)
+                                          : COMPARE(a->block, b->block);
+}
+
+/* Of the blocks that start in `times`, leaving out those that are set aside. */
+static bool group_by_service(struct window *window, const struct plan_object *blocks, size_t count,
+                             struct time_range times)
+{
+    VEC(struct member) members = {0};
+    for (const struct plan_object *block = blocks; block < blocks + count; block++) {
+        if (block->batch_limit == 1 || !time_range_holds(times, block->min_time_ns))
+            continue;
+        for (size_t i = 0; i < block->service_count; i++)
+            if (!VEC_PUSH(window->arena, &members, (struct member){block->services[i], block}))
+                return false;
+    }
+    if (members.count)
+        qsort(members.items, members.count, sizeof *members.items, by_service_level_and_run);
+    VEC_EACH(member, &members) {
+        if ((member == members.items || member->service != member[-1].service) &&
+            !VEC_PUSH(window->arena, &window->services, (struct service){member}))
+            return false;
+        window->services.items[window->services.count - 1].count++;
+    }
+    return true;
+}
+
+static bool plan_window(struct window window, const struct plan_object *blocks, size_t count,
+                        struct time_range times)
+{
+    return group_by_service(&window, blocks, count, times) && plan_full_merge(&window) &&
+           (window.plan->sources.count || plan_tier_merge(&window));
+}
+
+static bool plan_hours(struct window window, const struct plan_object *blocks, size_t count)
+{
+    uint32_t seen = 0;
+    for (size_t i = 0; i < count && !window.plan->sources.count; i++) {
+        int64_t end_ns = window_end(blocks[i].min_time_ns, NS_PER_HOUR);
+        uint32_t hour = 1U << ((uint64_t)window_of(blocks[i].min_time_ns, NS_PER_HOUR) % 32);
+        if (seen & hour)
+            continue;
+        seen |= hour;
+        window.closes_ns = later_by(end_ns, HOUR_GRACE_NS);
+        struct time_range times = {window_of(blocks[i].min_time_ns, NS_PER_HOUR) * NS_PER_HOUR,
+                                   end_ns};
+        if (!plan_window(window, blocks, count, times))
+            return false;
+    }
+    return true;
+}
+
+/* A block that is rewritten alone: to erase hidden rows, or to see whether it is damaged. */
+static bool needs_rewrite(const struct plan_context *context, struct plan *plan,
+                          const struct plan_object *block)
+{
+    bool has_expired =
+        block->min_time_ns < context->cutoff_ns &&
+        (is_settling(context, block) ||
+         is_due(context, plan, later_by(context->cutoff_moved_ns, CUTOFF_AT_REST_NS)));
+    return (block->has_deleted || has_expired || block->batch_limit == 1) &&
+           is_available(context, plan, block);
+}
+
+bool plan_day(struct arena *arena, const struct plan_context *context,
+              const struct plan_object *blocks, size_t count, struct plan *out)
+{
+    *out = empty_plan(context);
+    if (!count)
+        return true;
+    int64_t end_ns = window_end(blocks[0].min_time_ns, NS_PER_DAY);
+    struct window window = {arena, context, out, end_ns <= out->day_before_ns};
+    /* Once cut as a day it stays one, also if the clock goes back. */
+    for (size_t i = 0; i < count; i++)
+        window.is_day |= window_of(blocks[i].min_time_ns, NS_PER_HOUR) !=
+                         window_of(blocks[i].max_time_ns, NS_PER_HOUR);
+
+    if (window.is_day) {
+        out->day_before_ns = MAX(out->day_before_ns, end_ns);
+        window.closes_ns = end_ns;
+        if (!plan_window(window, blocks, count, TIME_RANGE_ALL))
+            return false;
+    } else {
+        out->next_due_ns = later_by(end_ns, DAY_GRACE_NS);
+        if (!plan_hours(window, blocks, count))
+            return false;
+    }
+    for (size_t i = 0; i < count && !out->sources.count; i++) {
+        if (!needs_rewrite(context, out, &blocks[i]))
+            continue;
+        out->final = blocks[i].final;
+        return VEC_PUSH(arena, &out->sources, &blocks[i]);
+    }
+    return true;
+}

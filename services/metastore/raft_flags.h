@@ -1,0 +1,15 @@
+/* raft_flags.h: --raft-id, --raft-listen and --raft-peers. */
+#pragma once
+
+#include "common/base/flags.h"
+#include "services/metastore/consensus.h"
+
+struct raft_flags {
+    int64_t id; /* 0 if it was not given. */
+    const char *listen;
+    struct flag_list peers;
+};
+
+/* Fills out->listen and out->peers, sorted, which borrow the flags. Fails with ERR_INVALID. */
+bool raft_flags_read(const struct raft_flags *flags, uint16_t *slot, struct consensus_config *out,
+                     struct err *err) MUST_USE;

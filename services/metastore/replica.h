@@ -1,0 +1,25 @@
+/* replica.h: one metastore, put together, without its routes. */
+#pragma once
+
+#include "services/metastore/keeper.h"
+#include "services/metastore/scheduler.h"
+
+struct replica {
+    struct core core;
+    struct consensus_config raft;
+    struct keeper *keeper;
+    struct scheduler *scheduler;
+    atomic_bool assembled;
+};
+
+/* Zero it, then fill in the core's config, budget, bucket and overrides, and with several
+ * replicas raft's `listen` and `peers`. Close it also if this fails. */
+bool replica_open(struct replica *replica, const char *data_dir, uint16_t slot, struct err *err)
+    MUST_USE;
+
+/* Starts no more background work, and answers the workers that wait. Does not block. */
+void replica_drain(struct replica *replica);
+void replica_close(struct replica *replica);
+
+/* Never waits. */
+bool replica_ready(struct replica *replica, struct err *why);
