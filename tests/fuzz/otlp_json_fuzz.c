@@ -1,0 +1,8 @@
+/* OTLP in JSON. */
+#include "tests/fuzz/format_check.h"
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    check_format(FORMAT_OTLP_JSON, (struct bytes){data, size}, fuzz_options(size));
+    return 0;
+}
