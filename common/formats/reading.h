@@ -49,7 +49,7 @@ MUST_USE static inline bool reading_spend(struct reading *r, size_t steps)
 /* After the batch's arena or the scratch refused. Returns false. */
 static inline bool reading_no_memory(struct reading *r)
 {
-    return arena_error(r->scratch->failure ? r->scratch : r->batch->arena, r->err);
+    return arena_error(r->batch->arena, r->err);
 }
 
 /* Adds a sentence to the report's note. */

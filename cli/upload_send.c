@@ -1,0 +1,83 @@
+#include "cli/upload_send.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "common/base/compress.h"
+#include "common/base/flags.h"
+#include "common/formats/otlp.h"
+#include "common/formats/otlp_write.h"
+#include "common/formats/wire.h"
+
+/* With pauses of 1, 2 and 4 seconds. */
+#define ATTEMPTS 4
+
+/* Both google.rpc.Status and a partial success are a number and a text. */
+static bool read_verdict(struct bytes message, uint64_t *number, struct bytes *text)
+{
+    *number = 0;
+    *text = (struct bytes){0};
+    struct wire wire = wire_of(message);
+    for (struct wire_field field; wire_next(&wire, &field);) {
+        if (field.tag == WIRE_TAG(1, WIRE_VARINT))
+            *number = field.value;
+        else if (field.tag == WIRE_TAG(2, WIRE_BYTES))
+            *text = bytes_slice(field.bytes, 0, sizeof((struct err *)0)->message);
+    }
+    return !wire.failed;
+}
+
+static bool check_reply(struct bytes reply, struct err *err)
+{
+    uint64_t rejected = 0;
+    struct bytes cause = BYTES("");
+    struct wire wire = wire_of(reply);
+    for (struct wire_field field; wire_next(&wire, &field);)
+        if (field.tag == WIRE_TAG(1, WIRE_BYTES) && !read_verdict(field.bytes, &rejected, &cause))
+            wire.failed = true;
+    if (wire.failed)
+        return err_set(err, ERR_INVALID, "the server does not answer as Flarestack does; check --url");
+    if (rejected)
+        return err_set(err, ERR_INVALID, "the server refused %" PRIu64 " of the profiles: %.*s",
+                       rejected, (int)cause.size, cause.size ? (const char *)cause.data : "");
+    if (cause.size) {
+        err_format(err, ERR_NONE, "%.*s", (int)cause.size, cause.data);
+        flags_print_error("flarestack upload", err->message);
+    }
+    return true;
+}
+
+static bool send_request(struct client *client, struct arena *arena, struct bytes body, struct err *err)
+{
+    SCOPED_ARENA struct arena scratch = arena_child(arena);
+    struct client_request request = {"POST", OTLP_HTTP_PATH, "application/x-protobuf", "gzip"};
+    if (!compress_gzip(&scratch, body, GZIP_FAST, &request.body, err))
+        return false;
+    for (unsigned attempt = 0;; attempt++) {
+        struct bytes reply = {0}, cause;
+        if (client_send(client, &scratch, &request, &reply, err))
+            return check_reply(reply, err);
+        uint64_t code;
+        if (read_verdict(reply, &code, &cause) && code && cause.size)
+            err_format(err, err->code, "%.*s", (int)cause.size, cause.data);
+        /* With no answer at all the URL is more likely wrong than the server busy. */
+        if (!reply.size || !err_retryable(err->code) || attempt + 1 == ATTEMPTS)
+            return false;
+        sleep(1u << attempt);
+    }
+}
+
+bool upload_send(struct client *client, const struct batch *batch, size_t request_bytes,
+                 struct err *err)
+{
+    SCOPED_ARENA struct arena scratch = arena_child(batch->arena);
+    struct otlp_write_options options = {request_bytes, .native_service_label = true};
+    struct otlp_requests requests;
+    if (!otlp_write(&scratch, batch, &options, &requests, err))
+        return false;
+    for (size_t i = 0; i < requests.bodies.count; i++)
+        if (!send_request(client, &scratch, requests.bodies.items[i], err))
+            return i ? err_wrap(err, "after %zu of %zu requests were stored", i, requests.bodies.count)
+                     : false;
+    return true;
+}
