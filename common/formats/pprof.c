@@ -430,6 +430,7 @@ bool pprof_read(struct batch *batch, struct bytes in, const struct decode_limits
         !pprof_index_build(&scratch, file, &d.index, err) ||
         !limits_check_samples(limits, d.index.samples.count, err) ||
         !pprof_frames_init(&d.frames, err) || !read_header(&d, err) || !read_samples(&d, err) ||
+        !pprof_frames_check_rest(&d.frames, err) ||
         (options && options->repair_go_stacks && !repair_go_stacks(&d, err)))
         return false;
     *out = (struct pprof_result){d.profile, file.size};

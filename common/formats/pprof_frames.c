@@ -158,16 +158,32 @@ static bool name_function(struct pprof_frames *self, uint64_t name, struct bytes
            symbols_name(self->symbols, limits_cut_string(self->limits, buffer_bytes(joined)), id);
 }
 
-static bool convert_function(struct pprof_frames *self, size_t position, struct err *err)
+static inline bool read_function(const struct pprof_frames *self, size_t position,
+                                 uint64_t fields[FUNCTION_FIELDS], struct err *err)
 {
-    uint64_t fields[FUNCTION_FIELDS] = {0};
     struct bytes entry = pprof_entry(self->index, self->index->functions.entries.items[position]);
     if (!pprof_read_numbers(entry, fields, FUNCTION_FIELDS))
         return pprof_damaged(err, "function");
     for (size_t i = FUNCTION_NAME; i <= FUNCTION_FILE; i++)
         if (!check_string(self, fields[i], "function", err))
             return false;
+    return true;
+}
 
+bool pprof_frames_check_rest(const struct pprof_frames *self, struct err *err)
+{
+    for (size_t i = 0; i < self->index->functions.entries.count; i++)
+        if (!self->functions[i].converted &&
+            !read_function(self, i, (uint64_t[FUNCTION_FIELDS]){0}, err))
+            return false;
+    return check_string(self, self->index->last_header_string, "header field", err);
+}
+
+static bool convert_function(struct pprof_frames *self, size_t position, struct err *err)
+{
+    uint64_t fields[FUNCTION_FIELDS] = {0};
+    if (!read_function(self, position, fields, err))
+        return false;
     uint64_t system_name = fields[FUNCTION_SYSTEM_NAME];
     uint64_t name = fields[FUNCTION_NAME];
     if (!self->index->strings.items[name].size)

@@ -44,6 +44,10 @@ bool pprof_frames_string(struct pprof_frames *self, uint64_t string, const char 
 /* Fills first_frame and frame_count of the location at that position. */
 bool pprof_frames_convert(struct pprof_frames *self, size_t position, struct err *err) MUST_USE;
 
+/* Checks the references to strings that no sample led to: a bad one shows that the table is cut
+ * short or shifted, so that the names in use cannot be trusted either. */
+bool pprof_frames_check_rest(const struct pprof_frames *self, struct err *err) MUST_USE;
+
 static inline void pprof_frames_spend_text(struct pprof_frames *self, size_t size_bytes)
 {
     self->work_left -= (int64_t)(size_bytes / sizeof(uint64_t));

@@ -17,6 +17,7 @@ enum {
     PROFILE_DURATION = WIRE_TAG(10, WIRE_VARINT),
     PROFILE_PERIOD_TYPE = WIRE_TAG(11, WIRE_BYTES),
     PROFILE_PERIOD = WIRE_TAG(12, WIRE_VARINT),
+    PROFILE_DEFAULT_TYPE = WIRE_TAG(14, WIRE_VARINT),
     PROFILE_LAST_CHECKED_FIELD = 12,
     ENTRY_ID = WIRE_TAG(1, WIRE_VARINT),
 };
@@ -59,6 +60,8 @@ static bool note_field(struct arena *arena, struct pprof_index *index,
         return true;
     case PROFILE_DROP_FRAMES:
     case PROFILE_KEEP_FRAMES:
+    case PROFILE_DEFAULT_TYPE:
+        index->last_header_string = MAX(index->last_header_string, field->value);
         return true;
     default:
         return field->number > PROFILE_LAST_CHECKED_FIELD ||

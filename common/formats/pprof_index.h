@@ -33,6 +33,7 @@ struct pprof_index {
     int64_t duration_ns;
     int64_t period;
     size_t sample_bytes;
+    uint64_t last_header_string; /* The highest that a field of no further use refers to. */
 };
 
 /* Refuses a file with no string table, or with IDs that are 0 or repeated. */

@@ -244,6 +244,7 @@ static void contradictions_are_refused_by_name(void **state)
         {SAMPLE, BYTES_INIT("\x08\x01\x10\x01\x1a\x02\x08\x7f"), "label refers to string 127"},
         {LOCATION, BYTES_INIT("\x08\x02"), "two pprof locations have the ID 2"},
         {FUNCTION, BYTES_INIT("\x10\x01"), "function number 4 has no ID"},
+        {FUNCTION, BYTES_INIT("\x08\x04\x10\x0a"), "function refers to string 10"},
         {TIME, BYTES_INIT(""), "field 9 has the wrong wire type"},
     };
     struct rig *rig = *state;

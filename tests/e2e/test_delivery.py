@@ -1,0 +1,77 @@
+"""The distributor holds a write through faults, for senders that never retry."""
+
+import signal
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from harness import corpus, otlp
+from harness.deployments import Cluster, Serve
+from harness.processes import wait_for
+
+PATIENT = {"distributor": ["--write-timeout", "2m"]}
+RECEIVED = "flarestack_distributor_received_profiles_total"
+
+
+def many_services():
+    return otlp.export([otlp.Profile(f"service-{n}", {"main": 1}) for n in range(40)])
+
+
+def test_a_write_waits_for_its_writer_to_restart(launch):
+    cluster = launch(Cluster, metastores=1, flags=PATIENT)
+    cluster.writers[0].kill()
+    with ThreadPoolExecutor() as pool:
+        held = pool.submit(cluster.client.push, {"main": 5})
+        wait_for(lambda: cluster.distributor.metric(RECEIVED) == 1, "the push to be held")
+        time.sleep(0.5)
+        assert not held.done()
+        cluster.writers[0].start()
+        held.result().check()
+    assert cluster.client.total() == 5
+
+
+def test_services_spread_over_writers_and_move_when_one_fails(launch):
+    flags = {"distributor": [*PATIENT["distributor"], "--segment-writer-timeout", "1s"]}
+    cluster = launch(Cluster, metastores=1, writers=2, flags=flags)
+    otlp.post(cluster.client, many_services()).check()
+    assert all(w.metric("flarestack_writer_flush_seconds_count") for w in cluster.writers)
+
+    cluster.writers[0].signal(signal.SIGSTOP)
+    otlp.post(cluster.client, many_services()).check()
+    cluster.writers[0].signal(signal.SIGCONT)  # It may now store its share too.
+    cluster.writers[1].kill()
+    otlp.post(cluster.client, many_services()).check()
+    assert cluster.client.total() == 120
+
+
+def test_no_write_fails_while_each_metastore_is_killed(launch):
+    cluster = launch(Cluster, flags=PATIENT)
+    for number, metastore in enumerate(cluster.metastores):
+        metastore.kill()
+        # Text has no identity of its own: the distributor's retries must not double it.
+        cluster.client.ingest(b"main 1", f"app-{number}").check()
+        metastore.start()
+    assert cluster.client.total() == 3 * 10**7
+
+
+@pytest.mark.parametrize("down", ["writers", "metastores"])
+def test_what_cannot_be_stored_is_never_acknowledged(launch, down):
+    cluster = launch(Cluster, metastores=1, flags={"distributor": ["--write-timeout", "500ms"]})
+    getattr(cluster, down)[0].kill()
+    for reply in cluster.client.push({"main": 1}), otlp.post(cluster.client, many_services()):
+        assert reply.status == 503
+        assert reply.headers["Retry-After"]
+    assert cluster.distributor.metric("flarestack_distributor_rejected_total", reason="not_stored")
+
+
+def test_writes_that_do_not_fit_in_memory_together_take_turns(launch):
+    entry = corpus.entry("pprof/go-heap-large.pb.gz")
+    data = corpus.read(entry["file"])
+    server = launch(Serve, "--retention", "0", "--memory-limit", "128MiB", "--write-timeout", "2m")
+    with ThreadPoolExecutor(24) as pool:
+        for reply in pool.map(lambda n: server.client.push(data, id=str(n), name="m"), range(24)):
+            reply.check()
+    total = server.client.total(type="m:alloc_space:bytes:space:bytes", start=1)
+    assert total == 24 * entry["sample_types"][1]["total"]
+    assert server.memory_bytes() < 128 * 2**20
