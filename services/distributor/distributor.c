@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/base/clock.h"
+#include "common/base/log.h"
 #include "common/formats/otlp.h"
 #include "services/distributor/ingest.h"
 #include "services/distributor/otlp_export.h"
@@ -92,7 +93,8 @@ static const struct route write_routes[] = {
      "Store pprof profiles from Parca's scraper."},
     {ROUTE_HTTP("POST", "/api/profiles/writeraw"), write_raw_handle, WRITE,
      "The same as WriteRaw."},
-    {ROUTE_RPC_RAW(PARCA_SERVICE "Write"), arrow_handle, WRITE, "Not implemented: send OTLP."},
+    {ROUTE_RPC_RAW(PARCA_SERVICE "Write"), arrow_handle, WRITE, "Not implemented: send OTLP.",
+     .answers_first_message = true},
     {ROUTE_RPC_RAW(PARCA_SERVICE "WriteArrow"), arrow_handle, WRITE, "Not implemented: send OTLP."},
 };
 
@@ -183,6 +185,14 @@ static bool ready(void *state, struct err *why)
            err_set(why, ERR_UNAVAILABLE, "no name in --segment-writers resolves");
 }
 
+static void reload(void *state)
+{
+    const struct distributor *self = state;
+    struct err err;
+    if (!overrides_reload(self->overrides, &err))
+        log_error("distributor", "%s; the previous limits stay in force", err.message);
+}
+
 const struct service distributor_service = {
     .name = "distributor",
     .summary = "Takes profiles in every format, applies the tenant's limits, and has them stored.",
@@ -195,4 +205,5 @@ const struct service distributor_service = {
     .start = start,
     .ready = ready,
     .stop = stop,
+    .reload = reload,
 };

@@ -35,7 +35,7 @@ def test_services_spread_over_writers_and_move_when_one_fails(launch):
     flags = {"distributor": [*PATIENT["distributor"], "--segment-writer-timeout", "1s"]}
     cluster = launch(Cluster, metastores=1, writers=2, flags=flags)
     otlp.post(cluster.client, many_services()).check()
-    assert all(w.metric("flarestack_writer_flush_seconds_count") for w in cluster.writers)
+    assert all(w.metric("flarestack_segment_writer_flushes_total") for w in cluster.writers)
 
     cluster.writers[0].signal(signal.SIGSTOP)
     otlp.post(cluster.client, many_services()).check()

@@ -137,7 +137,7 @@ def test_a_rate_limit_tells_exporters_to_retry(launch, tmp_path):
 def test_an_export_of_1300_profiles_is_one_flush(serve):
     profiles = [otlp.Profile(f"s{n % 65}", {f"main;f{n % 7}": 1}) for n in range(1300)]
     otlp.post(serve.client, otlp.export(profiles)).check()
-    assert serve.metric("flarestack_writer_flush_seconds_count") == 1
+    assert serve.metric("flarestack_segment_writer_flushes_total") == 1
     assert serve.client.total() == 1300
 
 
