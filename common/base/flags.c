@@ -1,17 +1,18 @@
 #include "common/base/flags.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
-#include <yaml.h>
 
+#include "common/base/file.h"
 #include "common/base/units.h"
 #include "common/base/vec.h"
 #include "common/base/version.h"
+#include "common/base/yaml_tree.h"
 
 #define NAME_BYTES 96
+#define FILE_MAX_BYTES MIB
 #define EXIT_USAGE 2
 
 /* Strongest first. */
@@ -68,8 +69,7 @@ static bool refuse_unknown(const struct flag_program *program, const char *kind,
 static bool remember(struct parser *p, const struct flag *flag, const char *value,
                      enum source source, struct err *err)
 {
-    return (value &&
-            VEC_PUSH(p->arena, &p->settings, (struct setting){flag->name, value, source})) ||
+    return VEC_PUSH(p->arena, &p->settings, (struct setting){flag->name, value, source}) ||
            arena_error(p->arena, err);
 }
 
@@ -151,77 +151,50 @@ static bool is_list(const struct flag *flag)
     return flag->type == FLAG_TYPE_LIST || flag->type == FLAG_TYPE_REPEATED;
 }
 
-static struct bytes scalar_of(const yaml_node_t *node)
+static bool read_value(struct parser *p, const struct flag *flag, const struct yaml *node,
+                       struct err *err)
 {
-    return (struct bytes){node->data.scalar.value, node->data.scalar.length};
-}
-
-static bool read_scalar(struct parser *p, const struct flag *flag, const yaml_node_t *node,
-                        struct err *err)
-{
-    if (node->type != YAML_SCALAR_NODE)
+    if (node->kind == YAML_NULL)
+        return true;
+    if (node->kind != YAML_TEXT)
         return err_set(err, ERR_INVALID, "%s takes %s", flag->name,
                        is_list(flag) ? "a list of plain values" : "one plain value");
-    struct bytes text = scalar_of(node);
-    if (node->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
-        (!text.size || bytes_equal(text, BYTES("null")) || bytes_equal(text, BYTES("~"))))
-        return true;
-    return remember(p, flag, arena_string(p->arena, text), SOURCE_FILE, err);
+    return remember(p, flag, (const char *)node->text.data, SOURCE_FILE, err);
 }
 
-static bool read_pair(struct parser *p, yaml_document_t *document, const yaml_node_t *key,
-                      const yaml_node_t *value, struct err *err)
+static bool read_member(struct parser *p, const struct yaml *member, struct err *err)
 {
-    if (key->type != YAML_SCALAR_NODE)
-        return err_set(err, ERR_INVALID, "a key must be the name of a flag");
-    for (size_t i = 0; i < key->data.scalar.length; i++)
-        if (key->data.scalar.value[i] == '_')
-            key->data.scalar.value[i] = '-';
-    const struct flag *flag = find_flag(p->program, scalar_of(key));
+    char name[NAME_BYTES];
+    snprintf(name, sizeof name, "%s", member->key);
+    for (char *c = name; (c = strchr(c, '_'));)
+        *c = '-';
+    const struct flag *flag = find_flag(p->program, bytes_of(name));
     if (!flag)
-        return refuse_unknown(p->program, "setting", "", scalar_of(key), err);
+        return refuse_unknown(p->program, "setting", "", bytes_of(name), err);
     VEC_EACH(setting, &p->settings)
         if (setting->source == SOURCE_FILE && setting->name == flag->name)
             return err_set(err, ERR_INVALID, "%s is set twice", flag->name);
 
-    if (value->type != YAML_SEQUENCE_NODE || !is_list(flag))
-        return read_scalar(p, flag, value, err);
-    for (yaml_node_item_t *item = value->data.sequence.items.start;
-         item < value->data.sequence.items.top; item++)
-        if (!read_scalar(p, flag, yaml_document_get_node(document, *item), err))
+    if (member->kind != YAML_LIST || !is_list(flag))
+        return read_value(p, flag, member, err);
+    for (size_t i = 0; i < member->count; i++)
+        if (!read_value(p, flag, &member->items[i], err))
             return false;
     return true;
 }
 
-static bool read_document(struct parser *p, yaml_document_t *document, struct err *err)
+static bool read_settings(struct parser *p, struct err *err)
 {
-    const yaml_node_t *root = yaml_document_get_root_node(document);
-    if (!root || (root->type == YAML_SCALAR_NODE && root->data.scalar.length == 0))
-        return true;
-    if (root->type != YAML_MAPPING_NODE)
+    struct bytes text;
+    struct yaml root;
+    if (!file_read(p->arena, p->file, FILE_MAX_BYTES, &text, err) ||
+        !yaml_tree_parse(p->arena, text, &root, err))
+        return false;
+    if (root.kind != YAML_MAP && root.kind != YAML_NULL)
         return err_set(err, ERR_INVALID, "expected lines like \"listen: 127.0.0.1:4040\"");
-    for (yaml_node_pair_t *pair = root->data.mapping.pairs.start;
-         pair < root->data.mapping.pairs.top; pair++) {
-        const yaml_node_t *key = yaml_document_get_node(document, pair->key);
-        if (!read_pair(p, document, key, yaml_document_get_node(document, pair->value), err))
-            return err_wrap(err, "line %zu", key->start_mark.line + 1);
-    }
-    return true;
-}
-
-static bool read_documents(struct parser *p, yaml_parser_t *yaml, struct err *err)
-{
-    for (bool more = true; more;) {
-        yaml_document_t document;
-        if (!yaml_parser_load(yaml, &document))
-            return err_set(err, ERR_INVALID, "line %zu: %s", yaml->problem_mark.line + 1,
-                           yaml->problem ? yaml->problem : "cannot be read");
-        more = yaml_document_get_root_node(&document) != NULL;
-        bool ok = read_document(p, &document, err);
-        yaml_document_delete(&document);
-        if (!ok)
-            return false;
-    }
+    for (size_t i = 0; i < root.count; i++)
+        if (!read_member(p, &root.items[i], err))
+            return err_wrap(err, "line %zu", root.items[i].line);
     return true;
 }
 
@@ -229,20 +202,9 @@ static bool read_file(struct parser *p, struct err *err)
 {
     if (!p->file)
         p->file = variable_value("config");
-    if (!p->file)
+    if (!p->file || read_settings(p, err))
         return true;
-    FILE *file = fopen(p->file, "re");
-    if (!file)
-        return err_set(err, ERR_INVALID, "--config: cannot open %s: %s", p->file, strerror(errno));
-    yaml_parser_t yaml;
-    bool ok = yaml_parser_initialize(&yaml) || err_set(err, ERR_OVERLOADED, "out of memory");
-    if (ok) {
-        yaml_parser_set_input_file(&yaml, file);
-        ok = read_documents(p, &yaml, err);
-        yaml_parser_delete(&yaml);
-    }
-    fclose(file);
-    return ok || err_wrap(err, "%s", p->file);
+    return err_set(err, ERR_INVALID, "--config %s: %s", p->file, err->message);
 }
 
 static bool store_bool(const char *text, bool *out, struct err *err)
