@@ -147,7 +147,7 @@ def test_the_form_of_the_go_sdk(client, app):
     assert client.total(only(app), "block:delay:nanoseconds:contentions:count") == 9
     series = client.series(only(app))[0]
     assert series["pyroscope_spy"] == "gospy"
-    assert series["otel.scope.name"] == "go"
+    assert client.label_values("otel.scope.name", only(app)) == ["go"]
     assert "__session_id__" not in series
 
 

@@ -202,8 +202,8 @@ def test_sampling_marks_every_answer_that_it_affects(server):
     assert 0 < totals["half"] < 4000
     assert totals["half"] % 100 == 0
     for service in totals:
-        marked = own_flame_graph(client, service)["summary"].get("sampled", False)
-        assert marked == (service != "all")
+        summary = own_flame_graph(client, service)["summary"]
+        assert ("Sampling dropped" in str(summary)) == (service != "all")
 
 
 def test_sampling_can_keep_totals(server):
