@@ -152,6 +152,7 @@ static bool assemble(struct distributor *self, struct err *err)
         return err_set(err, ERR_INVALID, "--write-timeout and --max-write-size must be above 0");
     self->write_timeout_ns = MIN(config->write_timeout_ns, MAX_TIMEOUT_NS);
     self->writer_timeout_ns = MIN(config->writer_timeout_ns, MAX_TIMEOUT_NS);
+    self->request_bytes = context->budget->limit_bytes - 2 * cardinality_bytes(context);
     self->pool = pool_new("distributor", pool_cpu_count(), DECODE_QUEUE);
     self->ledger = ledger_new((size_t)config->distributors);
     self->rejections = rejections_new();

@@ -107,6 +107,7 @@ void intake_start(struct request *request, const struct protocol_binding *bindin
         return;
     }
     int64_t now_ns = clock_monotonic_ns();
+    request->arena->limit_bytes = MIN(request->arena->limit_bytes, distributor->request_bytes);
     self->request = request;
     self->distributor = distributor;
     self->binding = binding;
@@ -213,8 +214,9 @@ static bool prepare(struct intake *self, enum reason *reason, struct err *err)
     if (!arena_copy(request->arena, bytes_slice(upload.service, 0, KIB), &self->service))
         self->service = BYTES("");
     /* What was decoded has cost its time, stored or not. */
-    if (ok || err->code != ERR_OVERLOADED)
-        ledger_rate_pay(distributor->ledger, self->account, limits, upload.size_bytes);
+    if (ok || (err->code != ERR_OVERLOADED && upload.reason != REASON_RATE))
+        ledger_rate_pay(distributor->ledger, self->account, limits,
+                        MAX(upload.size_bytes, request->body.size));
     if (!ok) {
         *reason = upload_reason(&upload, err);
         return false;

@@ -308,6 +308,8 @@ def test_bombs_and_oversized_bodies_stay_within_the_memory_limit(launch):
         client.rpc(PUSH, bomb, {"Content-Encoding": "gzip"}, write=True),
         otlp.post(client, bomb, headers={"Content-Encoding": "gzip"}),
         client.ingest(bytes(2**27), format="pprof"),
+        # It outgrows the memory little by little, which must not look like a passing overload.
+        client.rpc(PUSH, wire.field(1, wire.field(2, [wire.field(1, PLAIN)] * 50_000)), write=True),
     ):
         assert reply.status in (400, 413), reply.text
         assert "raise" in reply.text
