@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "common/block/object.h"
+#include "common/service/stored_object.h"
 #include "services/metastore/apply.h"
 #include "services/metastore/record_file.h"
 
@@ -107,23 +107,11 @@ bool core_list_bucket(struct core *core, const char *prefix, core_page_visitor *
     }
 }
 
-struct footer_reader {
-    struct bucket *bucket;
-    const char *key;
-};
-
-static bool read_range(void *context, struct arena *arena, uint64_t offset, uint64_t size,
-                       struct bytes *out, struct err *err)
-{
-    const struct footer_reader *reader = context;
-    return bucket_get_range(reader->bucket, reader->key, offset, size, arena, out, 0, err);
-}
-
 bool core_read_footer(struct core *core, struct arena *arena, const char *key, uint64_t size,
                       Stored__Object **out, struct err *err)
 {
-    struct footer_reader reader = {core->bucket, key};
-    struct object_source source = {read_range, &reader, key};
+    struct stored_object stored = {core->bucket, key};
+    struct object_source source = stored_object_source(&stored);
     if (!object_read_footer(arena, &source, size, out, err))
         return false;
     if (strcmp((*out)->key, key) != 0)

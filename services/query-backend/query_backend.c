@@ -1,3 +1,4 @@
+#include "services/query-backend/check.h"
 #include "services/query-backend/query_backend.h"
 
 #include <pthread.h>
@@ -140,9 +141,34 @@ static void run_handle(struct request *request)
         request_fail(request, &err);
 }
 
+static bool check_in_turn(struct request *request, bool alone, Admin__StoredObject **out,
+                          struct err *err)
+{
+    struct query_backend *self = request->state;
+    (alone ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&self->turn);
+    struct arena work = arena_with_budget(&self->work, SIZE_MAX);
+    bool ok = check_object(self->bucket, request->message, &work, request->arena, out, err);
+    arena_release(&work);
+    pthread_rwlock_unlock(&self->turn);
+    return ok;
+}
+
+static void check_handle(struct request *request)
+{
+    Admin__InspectObjectResponse response = ADMIN__INSPECT_OBJECT_RESPONSE__INIT;
+    struct err err;
+    if (check_in_turn(request, false, &response.object, &err) ||
+        (err.code == ERR_OVERLOADED && check_in_turn(request, true, &response.object, &err)))
+        request_reply(request, &response);
+    else
+        request_fail(request, &err);
+}
+
 static const struct route routes[] = {
     {ROUTE_RPC("/flarestack.backend.v1.BackendService/Run", backend__run_request__descriptor),
      run_handle, ACCESS_INTERNAL, TENANT_ONE, "Run one unit of a query.", MAX_UNIT_BYTES},
+    {ROUTE_RPC("/flarestack.backend.v1.BackendService/Check", stored__object__descriptor),
+     check_handle, ACCESS_INTERNAL, TENANT_NONE, "Read all of one object.", MAX_UNIT_BYTES},
 };
 
 static bool choose_cache_size(const struct service_context *context, size_t *out, struct err *err)

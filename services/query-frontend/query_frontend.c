@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "services/query-frontend/admin/admin.h"
 #include "services/query-frontend/frontend.h"
 #include "services/query-frontend/pyroscope/routes.h"
 #include "services/query-frontend/v1/api.h"
@@ -33,6 +34,7 @@ static const struct flag flags[] = {
 static bool (*const apis[])(struct frontend *frontend, struct err *err) = {
     pyroscope_mount,
     api_mount,
+    admin_mount,
 };
 
 static bool check_config(const struct config *config, struct err *err)
