@@ -69,7 +69,8 @@ bool check_object(struct bucket *bucket, const Stored__Object *entry, struct are
                   struct arena *results, Admin__StoredObject **out, struct err *err)
 {
     struct key_parts key;
-    if (!key_parse(entry->key, &key) || (key.kind != KEY_KIND_SEGMENT && key.kind != KEY_KIND_BLOCK))
+    if (!key_parse(entry->key, &key) ||
+        (key.kind != KEY_KIND_SEGMENT && key.kind != KEY_KIND_BLOCK))
         return err_set(err, ERR_INVALID, "\"%.*s\" is not the key of a segment or a block",
                        BYTES_ARG(bytes_of(entry->key)));
     struct bucket_entry stored;

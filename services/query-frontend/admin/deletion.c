@@ -69,8 +69,9 @@ static bool add_deletion(struct request *request, Admin__DeleteProfilesResponse 
     deletion.selector = wanted->selector;
     deletion.from = wanted->from_ns;
     deletion.to = wanted->to_ns;
-    const Stored__Deletion *added = admin_ask_metastore(
-        request, METASTORE_ADMIN_SERVICE "AddDeletion", &deletion, &stored__deletion__descriptor, err);
+    const Stored__Deletion *added =
+        admin_ask_metastore(request, METASTORE_ADMIN_SERVICE "AddDeletion", &deletion,
+                            &stored__deletion__descriptor, err);
     if (added)
         out->deletion_id = added->id;
     return added != NULL;
@@ -91,7 +92,8 @@ static bool check_request(struct request *request, struct err *err)
 void *admin_delete_profiles(struct request *request, struct err *err)
 {
     const Admin__DeleteProfilesRequest *wanted = request->message;
-    Admin__DeleteProfilesResponse *response = ARENA_NEW(request->arena, Admin__DeleteProfilesResponse);
+    Admin__DeleteProfilesResponse *response =
+        ARENA_NEW(request->arena, Admin__DeleteProfilesResponse);
     if (!response) {
         arena_describe_failure(request->arena, err);
         return NULL;

@@ -40,7 +40,8 @@ void *admin_list_objects(struct request *request, struct err *err)
     if (!(out->objects = ARENA_ARRAY(request->arena, Admin__StoredObject *, page->n_objects)))
         return refused(request->arena, err);
     for (size_t i = 0; i < page->n_objects; i++) {
-        if (!(out->objects[out->n_objects++] = stored_object_describe(request->arena, page->objects[i])))
+        if (!(out->objects[out->n_objects++] =
+                  stored_object_describe(request->arena, page->objects[i])))
             return refused(request->arena, err);
         out->token = page->objects[i]->key;
     }
@@ -119,10 +120,10 @@ static bool verify_one(struct request *request, const Stored__Object *entry,
 
 static bool count_objects(struct request *request, Admin__VerifyResponse *out, struct err *err)
 {
-    const Admin__InspectIndexResponse *index = admin_ask_metastore(
-        request, METASTORE_ADMIN_SERVICE "InspectIndex",
-        &(Admin__InspectIndexRequest)ADMIN__INSPECT_INDEX_REQUEST__INIT,
-        &admin__inspect_index_response__descriptor, err);
+    const Admin__InspectIndexResponse *index =
+        admin_ask_metastore(request, METASTORE_ADMIN_SERVICE "InspectIndex",
+                            &(Admin__InspectIndexRequest)ADMIN__INSPECT_INDEX_REQUEST__INIT,
+                            &admin__inspect_index_response__descriptor, err);
     if (index)
         out->total_objects = index->segments + index->blocks;
     return index != NULL;
