@@ -4,14 +4,34 @@ extern const struct command admin_settle_command;
 extern const struct command admin_verify_command;
 extern const struct command admin_rebuild_command;
 extern const struct command serve_command;
+extern const struct command services_command;
+extern const struct command labels_command;
+extern const struct command top_command;
+extern const struct command tree_command;
+extern const struct command series_command;
+extern const struct command search_command;
+extern const struct command diff_command;
+extern const struct command export_command;
+extern const struct command pgo_command;
 extern const struct command upload_command;
+extern const struct command completion_command;
 
 const struct command *const commands[] = {
     &serve_command,
+    &services_command,
+    &labels_command,
+    &top_command,
+    &tree_command,
+    &series_command,
+    &search_command,
+    &diff_command,
+    &export_command,
+    &pgo_command,
     &upload_command,
     &admin_settle_command,
     &admin_verify_command,
     &admin_rebuild_command,
+    &completion_command,
 };
 
 const size_t command_count = COUNT_OF(commands);

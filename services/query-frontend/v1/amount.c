@@ -27,7 +27,7 @@ static char *format(double value, const char *suffix, const char *end, bool whol
     double size = fabs(value);
     int decimals = whole || size >= 99.95 ? 0 : size >= 9.995 ? 1 : size >= 0.09995 ? 2 : 3;
     if (size > 0 && size < 0.0005)
-        snprintf(out, AMOUNT_TEXT_BYTES, "%.1e%s%s", value, suffix, end);
+        snprintf(out, AMOUNT_TEXT_BYTES, "%s<0.001%s%s", value < 0 ? "-" : "", suffix, end);
     else
         snprintf(out, AMOUNT_TEXT_BYTES, "%.*f%s%s", decimals, value, suffix, end);
     return out;

@@ -46,7 +46,7 @@ static size_t distance(struct bytes word, struct bytes candidate)
         candidate.size > 2 && candidate.size < word.size && edits_within(candidate, word) == 0;
     if (is_shorter_form)
         edits = MIN(edits, 1);
-    if (edits > MIN((word.size + 1) / 4, 3))
+    if (edits > MIN(word.size / 4, 3))
         return SIZE_MAX;
     size_t gap = MAX(word.size, candidate.size) - MIN(word.size, candidate.size);
     return edits * LONGEST_CANDIDATE + MIN(gap, LONGEST_CANDIDATE - 1);
