@@ -1,11 +1,10 @@
 #include "common/service/overrides.h"
 
-#include <errno.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
 
+#include "common/base/file.h"
 #include "common/base/hash.h"
 #include "common/base/log.h"
 #include "common/base/metrics.h"
@@ -13,7 +12,6 @@
 
 #define RELOAD_SECONDS 2
 #define SNAPSHOT_BYTES (64 * MIB)
-#define READ_BYTES (4 * KIB)
 
 /* One reading of the file. The last user frees it. */
 struct overrides_snapshot {
@@ -99,27 +97,11 @@ static bool snapshot_load(struct overrides_snapshot *snapshot, struct bytes text
            (!tenants || load_tenants(snapshot, tenants, err));
 }
 
-static bool read_text(struct arena *arena, const char *path, struct bytes *out, struct err *err)
-{
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return err_set(err, ERR_INVALID, "%s", strerror(errno));
-    struct buffer text = {.arena = arena};
-    for (size_t got = READ_BYTES; got == READ_BYTES && buffer_reserve(&text, READ_BYTES);) {
-        got = fread(text.data + text.size, 1, READ_BYTES, file);
-        text.size += got;
-    }
-    int failure = ferror(file) ? errno : 0;
-    fclose(file);
-    return failure ? err_set(err, ERR_INVALID, "%s", strerror(failure))
-                   : buffer_finish(&text, out, err);
-}
-
 static bool reload_locked(struct overrides *self, struct err *err)
 {
     SCOPED_ARENA struct arena scratch = arena_with_limit(SNAPSHOT_BYTES);
     struct bytes text;
-    if (!read_text(&scratch, self->path, &text, err))
+    if (!file_read(&scratch, self->path, SNAPSHOT_BYTES, &text, err))
         return false;
     /* A file that is rewritten in place is empty for an instant. Believing that would put every
      * tenant on the default retention, so it has to be seen twice. */

@@ -62,9 +62,7 @@ static bool check_time(struct pipeline *self, int64_t time_ns, struct err *err)
                              "the profile's time, %s, is more than %s ago; raise reject_older_than",
                              clock_format(time_ns, text[0]),
                              DURATION_TEXT(limits->reject_older_than_ns));
-    /* No half-open range could hold the last instant. */
-    if (time_ns == INT64_MAX ||
-        (limits->reject_newer_than_ns && -age_ns > limits->reject_newer_than_ns))
+    if (limits->reject_newer_than_ns && -age_ns > limits->reject_newer_than_ns)
         return upload_refuse(upload, REASON_TOO_NEW, err, ERR_INVALID,
                              "the profile's time, %s, is more than %s in the future; "
                              "set the sender's clock, or raise reject_newer_than",

@@ -37,7 +37,9 @@ def test_both_transports_on_the_main_and_the_extra_ports(launch):
         client = type(server.client)(address, address)
         reply = otlp.post(client, one("http", 1)).check()
         assert (reply.body, reply.headers["Content-Type"]) == (b"", "application/x-protobuf")
-        otlp.post(client, gzip.compress(one("http", 2)), headers={"Content-Encoding": "gzip"}).check()
+        otlp.post(
+            client, gzip.compress(one("http", 2)), headers={"Content-Encoding": "gzip"}
+        ).check()
         assert otlp.call(address, otlp.GRPC_PATH, one("grpc", 3)) == b""
         otlp.call(address, otlp.GRPC_PATH, one("grpc", 4), compression=grpc.Compression.Gzip)
     assert server.client.stacks(only("http")) == {"main;work": 9}
@@ -110,7 +112,9 @@ def test_damage_is_never_retried(client):
     deep = otlp.export([otlp.Profile("damaged", {"main": 1})])
     attribute = wire.field(1, wire.field(1, wire.message({1: "deep", 2: nested})))
     resource = wire.parse(deep)
-    deep = wire.message({1: attribute + wire.field(2, wire.parse(resource[1][0])[2]), 2: resource[2]})
+    deep = wire.message(
+        {1: attribute + wire.field(2, wire.parse(resource[1][0])[2]), 2: resource[2]}
+    )
     for body in one("damaged")[:-2], deep:
         assert otlp.post(client, body).status == 400
         with pytest.raises(grpc.RpcError) as raised:
