@@ -54,7 +54,7 @@ static struct slot *probe(const struct cardinality *self, uint64_t key)
 
 static bool make_room(struct cardinality *self)
 {
-    if (self->used < self->slot_count / 4 * 3)
+    if (self->slots && self->used < self->slot_count / 4 * 3)
         return true;
     size_t old_count = self->slot_count;
     size_t count = MAX(2 * old_count, FIRST_SLOTS);
@@ -64,7 +64,7 @@ static bool make_room(struct cardinality *self)
         return false;
     self->slots = slots;
     self->slot_count = count;
-    for (size_t i = 0; i < old_count; i++)
+    for (size_t i = 0; old && i < old_count; i++)
         if (old[i].key)
             *probe(self, old[i].key) = old[i];
     free(old);

@@ -11,9 +11,9 @@ struct cardinality;
 
 /* NULL when out of memory. */
 struct cardinality *cardinality_new(size_t memory_bytes);
-void cardinality_free(struct cardinality *cardinality);
+void cardinality_free(struct cardinality *self);
 
 /* Whether the value was seen this hour or is among the label's first `limit`. `service_key` is a
  * hash of the tenant and the service. */
-bool cardinality_admit(struct cardinality *cardinality, uint64_t service_key,
-                       const struct label *label, int64_t limit, int64_t now_ns);
+bool cardinality_admit(struct cardinality *self, uint64_t service_key, const struct label *label,
+                       int64_t limit, int64_t now_ns);

@@ -26,7 +26,7 @@ struct delivery {
 };
 
 /* Copies the datasets into the request's arena. There is at least one. */
-bool delivery_prepare(struct delivery *delivery, const struct encoded_datasets *datasets,
+bool delivery_prepare(struct delivery *self, const struct encoded_datasets *datasets,
                       struct err *err) MUST_USE;
 
-void delivery_start(struct delivery *delivery);
+void delivery_start(struct delivery *self);

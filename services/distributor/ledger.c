@@ -94,8 +94,8 @@ static struct account *lock_account(struct ledger *self, uint64_t key)
     return &self->accounts[place];
 }
 
-int64_t ledger_rate_wait_ns(struct ledger *self, uint64_t key, const struct tenant_limits *limits,
-                            int64_t monotonic_ns)
+int64_t ledger_rate_wait_ns(struct ledger *self, uint64_t account_key,
+                            const struct tenant_limits *limits, int64_t monotonic_ns)
 {
     if (!limits->rate_bytes_per_second)
         return 0;
@@ -104,7 +104,7 @@ int64_t ledger_rate_wait_ns(struct ledger *self, uint64_t key, const struct tena
     double burst =
         limits->burst_bytes ? (double)limits->burst_bytes : per_second * DEFAULT_BURST_SECONDS;
 
-    struct account *account = lock_account(self, key);
+    struct account *account = lock_account(self, account_key);
     int64_t elapsed_ns = MAX(monotonic_ns - account->filled_ns, 0);
     double tokens =
         account->has_tokens ? fmin(burst, account->tokens + per_ns * (double)elapsed_ns) : burst;
@@ -115,12 +115,12 @@ int64_t ledger_rate_wait_ns(struct ledger *self, uint64_t key, const struct tena
     return tokens > 0 ? 0 : (int64_t)fmin(1 - tokens / per_ns, NS_PER_DAY);
 }
 
-void ledger_rate_pay(struct ledger *self, uint64_t key, const struct tenant_limits *limits,
+void ledger_rate_pay(struct ledger *self, uint64_t account_key, const struct tenant_limits *limits,
                      size_t size_bytes)
 {
     if (!limits->rate_bytes_per_second)
         return;
-    lock_account(self, key)->tokens -= (double)size_bytes;
+    lock_account(self, account_key)->tokens -= (double)size_bytes;
     pthread_mutex_unlock(&self->lock);
 }
 
@@ -156,13 +156,13 @@ static bool trickles(struct account *account, const struct tenant_limits *limits
     return account->trickle_count++ < limits->throttled_requests;
 }
 
-enum quota_verdict ledger_quota_check(struct ledger *self, uint64_t key,
+enum quota_verdict ledger_quota_check(struct ledger *self, uint64_t account_key,
                                       const struct tenant_limits *limits, struct quota quota,
                                       int64_t now_ns)
 {
     if (!quota.limit_bytes && !quota.reached)
         return QUOTA_OPEN;
-    struct account *account = lock_quota(self, key, limits, now_ns);
+    struct account *account = lock_quota(self, account_key, limits, now_ns);
     enum quota_verdict verdict = QUOTA_OPEN;
     if (quota.reached ||
         account->quota_used_bytes >= MAX(quota.limit_bytes / (int64_t)self->distributors, 1))
@@ -171,17 +171,17 @@ enum quota_verdict ledger_quota_check(struct ledger *self, uint64_t key,
     return verdict;
 }
 
-void ledger_quota_pay(struct ledger *self, uint64_t key, const struct tenant_limits *limits,
+void ledger_quota_pay(struct ledger *self, uint64_t account_key, const struct tenant_limits *limits,
                       size_t size_bytes, int64_t now_ns)
 {
-    lock_quota(self, key, limits, now_ns)->quota_used_bytes += (int64_t)size_bytes;
+    lock_quota(self, account_key, limits, now_ns)->quota_used_bytes += (int64_t)size_bytes;
     pthread_mutex_unlock(&self->lock);
 }
 
-enum retention_state ledger_retention(struct ledger *self, uint64_t key, int64_t monotonic_ns,
-                                      struct retention *out)
+enum retention_state ledger_retention(struct ledger *self, uint64_t account_key,
+                                      int64_t monotonic_ns, struct retention *out)
 {
-    struct account *account = lock_account(self, key);
+    struct account *account = lock_account(self, account_key);
     enum retention_state state = account->has_retention ? RETENTION_FRESH : RETENTION_UNKNOWN;
     if (account->has_retention && monotonic_ns - account->retention_asked_ns > RETENTION_FRESH_NS) {
         account->retention_asked_ns = monotonic_ns;
@@ -192,22 +192,22 @@ enum retention_state ledger_retention(struct ledger *self, uint64_t key, int64_t
     return state;
 }
 
-void ledger_set_retention(struct ledger *self, uint64_t key, int64_t monotonic_ns,
+void ledger_set_retention(struct ledger *self, uint64_t account_key, int64_t monotonic_ns,
                           struct retention retention)
 {
-    struct account *account = lock_account(self, key);
+    struct account *account = lock_account(self, account_key);
     account->has_retention = true;
     account->retention = retention;
     account->retention_asked_ns = monotonic_ns;
     pthread_mutex_unlock(&self->lock);
 }
 
-int64_t ledger_first_seen_ns(struct ledger *self, uint64_t account, uint64_t identity,
+int64_t ledger_first_seen_ns(struct ledger *self, uint64_t account_key, uint64_t identity,
                              int64_t now_ns)
 {
     size_t place;
     pthread_mutex_lock(&self->lock);
-    if (!claim(self, self->arrival_slots, hash_u64(identity, account), &place) ||
+    if (!claim(self, self->arrival_slots, hash_u64(identity, account_key), &place) ||
         now_ns - self->arrivals_ns[place] > FIRST_SEEN_NS)
         self->arrivals_ns[place] = now_ns;
     int64_t first_ns = self->arrivals_ns[place];

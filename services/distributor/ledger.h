@@ -11,7 +11,7 @@ struct ledger;
 
 /* Rates and quotas are divided by `distributors`. NULL when out of memory. */
 struct ledger *ledger_new(size_t distributors);
-void ledger_free(struct ledger *ledger);
+void ledger_free(struct ledger *self);
 
 /* The tenant's own account has the empty group. */
 uint64_t ledger_key(const char *tenant, struct bytes group);
@@ -19,9 +19,9 @@ uint64_t ledger_key(const char *tenant, struct bytes group);
 /* A token bucket that may go into debt: a request passes while any tokens are left, and pays once
  * its size is known. So a flood is refused before it is decoded, and no profile is too large ever
  * to pass. Gives the time until tokens are left, which is 0 if they are now. */
-int64_t ledger_rate_wait_ns(struct ledger *ledger, uint64_t account,
+int64_t ledger_rate_wait_ns(struct ledger *self, uint64_t account_key,
                             const struct tenant_limits *limits, int64_t monotonic_ns);
-void ledger_rate_pay(struct ledger *ledger, uint64_t account, const struct tenant_limits *limits,
+void ledger_rate_pay(struct ledger *self, uint64_t account_key, const struct tenant_limits *limits,
                      size_t size_bytes);
 
 enum quota_verdict {
@@ -30,10 +30,10 @@ enum quota_verdict {
     QUOTA_CLOSED,
 };
 
-enum quota_verdict ledger_quota_check(struct ledger *ledger, uint64_t account,
+enum quota_verdict ledger_quota_check(struct ledger *self, uint64_t account_key,
                                       const struct tenant_limits *limits, struct quota quota,
                                       int64_t now_ns);
-void ledger_quota_pay(struct ledger *ledger, uint64_t account, const struct tenant_limits *limits,
+void ledger_quota_pay(struct ledger *self, uint64_t account_key, const struct tenant_limits *limits,
                       size_t size_bytes, int64_t now_ns);
 
 /* As the metastore gives it. */
@@ -48,12 +48,12 @@ enum retention_state {
     RETENTION_UNKNOWN, /* Ask. */
 };
 
-enum retention_state ledger_retention(struct ledger *ledger, uint64_t account, int64_t monotonic_ns,
-                                      struct retention *out);
-void ledger_set_retention(struct ledger *ledger, uint64_t account, int64_t monotonic_ns,
+enum retention_state ledger_retention(struct ledger *self, uint64_t account_key,
+                                      int64_t monotonic_ns, struct retention *out);
+void ledger_set_retention(struct ledger *self, uint64_t account_key, int64_t monotonic_ns,
                           struct retention retention);
 
 /* When a profile with an ID but no time first came. Equal identities count once only at equal
  * times, so its retries must be given the same one. */
-int64_t ledger_first_seen_ns(struct ledger *ledger, uint64_t account, uint64_t identity,
+int64_t ledger_first_seen_ns(struct ledger *self, uint64_t account_key, uint64_t identity,
                              int64_t now_ns);

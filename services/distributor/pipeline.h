@@ -52,20 +52,20 @@ struct pipeline {
 
 /* Before anything is decoded: fails with ERR_RATE if the tenant's rate or quota is used up, and
  * says when to try again, or leaves 0. */
-bool pipeline_admit(struct pipeline *pipeline, int64_t monotonic_ns, int64_t *retry_after_ns,
+bool pipeline_admit(struct pipeline *self, int64_t monotonic_ns, int64_t *retry_after_ns,
                     struct err *err) MUST_USE;
 
 /* Replaces the batch's profiles by those to store. With upload->origins, a message that is refused
  * is left out and the rest go on. */
-bool pipeline_run(struct pipeline *pipeline, struct err *err) MUST_USE;
+bool pipeline_run(struct pipeline *self, struct err *err) MUST_USE;
 
 /* Charges the tenant's and its groups' quotas, and counts the bytes in /metrics. */
-void pipeline_pay(const struct pipeline *pipeline);
+void pipeline_pay(const struct pipeline *self);
 
 /* For the steps: forgets all fates, and has room for one for each of the batch's label sets. */
-bool pipeline_begin_pass(struct pipeline *pipeline) MUST_USE;
+bool pipeline_begin_pass(struct pipeline *self) MUST_USE;
 
-static inline struct arena *pipeline_arena(const struct pipeline *pipeline)
+static inline struct arena *pipeline_arena(const struct pipeline *self)
 {
-    return pipeline->upload->batch.arena;
+    return self->upload->batch.arena;
 }

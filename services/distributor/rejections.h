@@ -24,11 +24,11 @@ struct rejections;
 
 /* NULL when out of memory. */
 struct rejections *rejections_new(void);
-void rejections_free(struct rejections *rejections);
+void rejections_free(struct rejections *self);
 
 /* Cases equal in tenant, sender, route, service and reason share an entry, with the latest cause.
  * Text is copied, and cut if it is long. */
-void rejections_add(struct rejections *rejections, const struct rejection *rejection);
+void rejections_add(struct rejections *self, const struct rejection *r);
 
 /* Appends {"rejections": [...]}, latest first. */
-void rejections_write(struct rejections *rejections, const char *tenant, struct buffer *out);
+void rejections_write(struct rejections *self, const char *tenant, struct buffer *out);

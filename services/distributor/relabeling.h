@@ -9,4 +9,4 @@
 
 /* Appends what is left of the profile to pipeline->kept: nothing, itself or several parts. Their
  * types have the name that __name__ ended up with. */
-bool relabeling_apply(struct pipeline *pipeline, struct profile *profile, struct err *err) MUST_USE;
+bool relabeling_apply(struct pipeline *self, struct profile *profile, struct err *err) MUST_USE;

@@ -37,26 +37,26 @@ struct upload {
 };
 
 /* The upload must not move afterwards. `limits` outlives it. */
-bool upload_init(struct upload *upload, struct arena *arena, const struct tenant_limits *limits,
+bool upload_init(struct upload *self, struct arena *arena, const struct tenant_limits *limits,
                  int64_t now_ns, struct err *err) MUST_USE;
 
 /* As err_set(), and remembers the reason. */
 #define upload_refuse(upload, why, err, ...) ((upload)->reason = (why), err_set(err, __VA_ARGS__))
 
 /* The reason of the failure at hand. */
-enum reason upload_reason(const struct upload *upload, const struct err *err);
+enum reason upload_reason(const struct upload *self, const struct err *err);
 
 /* Notes something that does not fail the request. */
-void upload_note(struct upload *upload, enum reason reason, const char *format, ...) PRINTF_LIKE(3);
+void upload_note(struct upload *self, enum reason reason, const char *format, ...) PRINTF_LIKE(3);
 
 /* Notes that `count` messages are left out for the failure at hand. */
-void upload_leave_out(struct upload *upload, size_t count, const struct err *err);
+void upload_leave_out(struct upload *self, size_t count, const struct err *err);
 
 /* Adds to size_bytes. Fails with ERR_TOO_LARGE past the tenant's limit. */
-bool upload_count_bytes(struct upload *upload, size_t size_bytes, struct err *err) MUST_USE;
+bool upload_count_bytes(struct upload *self, size_t size_bytes, struct err *err) MUST_USE;
 
 /* Reads one pprof file, and counts its bytes. */
-bool upload_read_pprof(struct upload *upload, struct bytes file, enum pprof_naming naming,
+bool upload_read_pprof(struct upload *self, struct bytes file, enum pprof_naming naming,
                        struct profile **out, struct err *err) MUST_USE;
 
 /* Marks the types that Go counts from the start of the process. */

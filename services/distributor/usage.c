@@ -150,7 +150,7 @@ bool usage_weigh(struct pipeline *self, const struct profile *profile, size_t si
         expand_name(group->name, profile->labels, &name);
         if (name.failed)
             return arena_error(name.arena, err);
-        if (!name.size)
+        if (!name.data || !name.size)
             continue;
         if (!enter_group(self, buffer_bytes(&name), group->name, &groups[group_count], err))
             return false;

@@ -22,9 +22,9 @@ struct sampling {
 
 /* Fails with ERR_RATE if one of the profile's groups has used up its quota. The draw is the
  * identity's, so a retry has the same luck on any distributor. */
-bool usage_weigh(struct pipeline *pipeline, const struct profile *profile, size_t size_bytes,
+bool usage_weigh(struct pipeline *self, const struct profile *profile, size_t size_bytes,
                  struct sampling *out, struct err *err) MUST_USE;
 
 /* Marks the profile, and strips it if it lost. */
-bool usage_apply_sampling(struct pipeline *pipeline, struct sampling sampling,
-                          struct profile *profile, struct err *err) MUST_USE;
+bool usage_apply_sampling(struct pipeline *self, struct sampling sampling, struct profile *profile,
+                          struct err *err) MUST_USE;
