@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "common/base/hash.h"
+#include "common/base/units.h"
 #include "common/net/message.h"
 #include "common/profile/paths.h"
 
@@ -14,8 +15,8 @@
 #define MAX_BACKENDS 32 /* More are used too, but allow no more units at once. */
 #define POLL_NS (20 * NS_PER_MS)
 
-/* How often each backend is tried: with the pauses between rounds, enough to outlast a restart. */
-#define ROUNDS 8
+/* How often each backend is tried: with the pauses between rounds, for about two seconds. */
+#define ROUNDS 12
 
 struct dispatch;
 
@@ -35,6 +36,7 @@ struct dispatch {
     struct answer *answer;
     struct plan_units waiting;
     size_t backend_count;
+    bool flight_starved; /* The frontend had no memory for a call. */
 
     pthread_mutex_t mutex;
     pthread_cond_t changed;
@@ -221,6 +223,7 @@ static bool run_units(struct dispatch *d, size_t limit, struct err *err)
             continue;
         /* The backend gets its next unit before this one is merged. */
         bool ok = launch_up_to(d, limit, err) && receive(d, flight, err);
+        d->flight_starved = flight->arena.failure == ERR_OVERLOADED;
         flight_free(flight);
         if (!ok)
             return false;
@@ -239,6 +242,24 @@ static size_t count_backends(struct peers *backends)
     struct peer all[MAX_BACKENDS];
     size_t count = peers_rank(backends, 0, all, COUNT_OF(all));
     return MAX(count, 1);
+}
+
+/* Calls have arenas of their own, so a query can be crowded out by itself. A retry would not help
+ * then. Call this once they are all gone. */
+static void blame_own_size(const struct dispatch *d, struct err *err)
+{
+    const struct budget *budget = d->ask->engine->budget;
+    const struct arena *own = d->ask->context->arena;
+    while (own->parent)
+        own = own->parent;
+    if (err->code != ERR_OVERLOADED || !(d->flight_starved || own->failure == ERR_OVERLOADED) ||
+        budget_used(budget) > own->held_bytes + budget->limit_bytes / 8)
+        return;
+    d->answer->arena.failure = ERR_LIMIT;
+    err_format(err, ERR_LIMIT,
+               "the answer needs more than the query-frontend's %s of memory; narrow the query, or "
+               "raise --memory-limit",
+               SIZE_TEXT(budget->limit_bytes));
 }
 
 bool dispatch_plan(struct ask *ask, struct plan *plan, struct answer *answer, struct err *err)
@@ -264,6 +285,8 @@ bool dispatch_plan(struct ask *ask, struct plan *plan, struct answer *answer, st
     }
     pthread_cond_destroy(&d.changed);
     pthread_mutex_destroy(&d.mutex);
+    if (!ok)
+        blame_own_size(&d, err);
     coverage_tidy(&answer->covered);
     return ok;
 }

@@ -13,6 +13,13 @@ struct change {
     bool begins;
 };
 
+/* Twice as far back, to see whether the snapshots that can hold in the slice begin a run. */
+struct time_range instants_reach(struct time_range slice)
+{
+    const int64_t hold_ns = SNAPSHOT_MAX_WEIGHT_NS + NS_PER_MS;
+    return (struct time_range){slice.from_ns - 2 * hold_ns, slice.to_ns + hold_ns};
+}
+
 bool instants_init(struct instants *instants, struct grid grid, bool peak, struct cell_table *cells)
 {
     *instants = (struct instants){grid, peak, -1, .cells = cells};
@@ -32,31 +39,75 @@ static int compare_snapshots(const void *left, const void *right)
                                     : profile_id_compare(&a->profile, &b->profile);
 }
 
+static int compare_times(const void *a, const void *b)
+{
+    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+}
+
+/* The sorted times at which a process reports for the first time in a while. */
+struct starts {
+    int64_t *times_ms;
+    size_t count;
+};
+
+static void find_starts(const struct snapshot *snapshots, size_t count, struct starts *starts)
+{
+    for (size_t i = 0; i < count; i++)
+        if (i == 0 || snapshots[i - 1].process != snapshots[i].process ||
+            time_ms(&snapshots[i]) - time_ms(&snapshots[i - 1]) > MAX_HOLD_MS)
+            starts->times_ms[starts->count++] = time_ms(&snapshots[i]);
+    SORT(starts->times_ms, starts->count, compare_times);
+}
+
+/* How many of the sorted times are before `time_ms`. */
+static size_t count_before(const int64_t *times_ms, size_t count, int64_t time_ms)
+{
+    size_t first = 0;
+    while (first < count) {
+        size_t middle = first + (count - first) / 2;
+        if (times_ms[middle] < time_ms)
+            first = middle + 1;
+        else
+            count = middle;
+    }
+    return first;
+}
+
 /* `next` is the following snapshot of the process that the query selects, or NULL. */
-static int64_t hold_end_ms(const struct instants *instants, const struct snapshot *snapshot,
-                           const struct snapshot *next)
+static int64_t hold_end_ms(const struct instants *instants, const struct starts *starts,
+                           const struct snapshot *snapshot, const struct snapshot *next)
 {
     int64_t at_ms = time_ms(snapshot), weight_ms = MAX((int64_t)snapshot->weight_ms, 1);
-    int64_t overdue_ms = at_ms + MIN(weight_ms + weight_ms / 2 + 1, MAX_HOLD_MS + 1);
+    int64_t overdue_ms = at_ms + MIN(weight_ms + weight_ms / 2, MAX_HOLD_MS) + 1;
     if (next && (time_ms(next) < overdue_ms ||
                  (!next->stated && !snapshot->stated && time_ms(next) - next->weight_ms == at_ms)))
         return time_ms(next);
     if (snapshot->stated)
         return at_ms + weight_ms;
-    return instants->latest_ms < overdue_ms ? overdue_ms : at_ms + 1;
+    if (instants->latest_ms < overdue_ms)
+        return overdue_ms;
+    size_t later = count_before(starts->times_ms, starts->count, at_ms + 1);
+    return MIN(at_ms + weight_ms, later < starts->count ? starts->times_ms[later] : INT64_MAX);
 }
 
-static void find_ends(const struct instants *instants, const struct snapshot *snapshots,
-                      size_t count, int64_t *ends_ms)
+/* When each of the sorted snapshots stops holding. NULL when the arena refuses. */
+static int64_t *find_ends(const struct instants *instants, const struct snapshot *snapshots,
+                          size_t count, struct arena *scratch)
 {
+    struct starts starts = {ARENA_ARRAY(scratch, int64_t, count)};
+    int64_t *ends_ms = ARENA_ARRAY(scratch, int64_t, count);
+    if (!starts.times_ms || !ends_ms)
+        return NULL;
+    find_starts(snapshots, count, &starts);
     const struct snapshot *next = NULL;
     for (size_t i = count; i-- > 0;) {
         if (i + 1 == count || snapshots[i + 1].process != snapshots[i].process)
             next = NULL;
         else if (time_ms(&snapshots[i + 1]) != time_ms(&snapshots[i]))
             next = &snapshots[i + 1];
-        ends_ms[i] = hold_end_ms(instants, &snapshots[i], next);
+        ends_ms[i] = hold_end_ms(instants, &starts, &snapshots[i], next);
     }
+    return ends_ms;
 }
 
 static int compare_changes(const void *a, const void *b)
@@ -64,16 +115,11 @@ static int compare_changes(const void *a, const void *b)
     return COMPARE(((const struct change *)a)->time_ms, ((const struct change *)b)->time_ms);
 }
 
-/* An instant that was chosen in this slice. */
-struct pick {
-    int64_t time_ms;
-    uint32_t step;
-};
-
+/* The instants that were chosen in this slice, in order, and their steps. */
 struct picks {
-    struct pick *items;
+    int64_t *times_ms;
+    uint32_t *steps;
     size_t count;
-    size_t capacity;
 };
 
 /* A step that began in a later slice has results, which a better instant replaces. */
@@ -86,25 +132,22 @@ static void clear_step(struct instants *instants, uint32_t step)
 }
 
 /* Of equal peaks the latest wins. */
-static bool consider(struct instants *instants, int64_t time_ns, __int128 total,
-                     struct arena *scratch, struct picks *picks)
+static void consider(struct instants *instants, int64_t time_ns, __int128 total,
+                     struct picks *picks)
 {
-    struct pick pick = {time_ns / NS_PER_MS, grid_step_at(&instants->grid, time_ns)};
-    struct chosen_instant *best = &instants->chosen[pick.step];
+    int64_t at_ms = time_ns / NS_PER_MS;
+    uint32_t step = grid_step_at(&instants->grid, time_ns);
+    struct chosen_instant *best = &instants->chosen[step];
     bool by_total = instants->peak && total != best->total;
-    if (best->found && (by_total ? total < best->total : pick.time_ms < best->time_ms))
-        return true;
-    if (picks->count && picks->items[picks->count - 1].step == pick.step)
+    if (best->found && (by_total ? total < best->total : at_ms < best->time_ms))
+        return;
+    if (picks->count && picks->steps[picks->count - 1] == step)
         picks->count--;
     else if (best->found)
-        clear_step(instants, pick.step);
-    *best = (struct chosen_instant){true, pick.time_ms, total};
-    return VEC_PUSH(scratch, picks, pick);
-}
-
-static int compare_times(const void *a, const void *b)
-{
-    return COMPARE(*(const int64_t *)a, *(const int64_t *)b);
+        clear_step(instants, step);
+    *best = (struct chosen_instant){true, at_ms, total};
+    picks->times_ms[picks->count] = at_ms;
+    picks->steps[picks->count++] = step;
 }
 
 static bool pick_instants(struct instants *instants, struct time_range slice,
@@ -114,7 +157,9 @@ static bool pick_instants(struct instants *instants, struct time_range slice,
     size_t count = found->snapshots.count, time_count = 0;
     struct change *changes = ARENA_ARRAY(scratch, struct change, 2 * count);
     int64_t *times_ns = ARENA_ARRAY(scratch, int64_t, count);
-    if (!changes || !times_ns)
+    *picks =
+        (struct picks){ARENA_ARRAY(scratch, int64_t, count), ARENA_ARRAY(scratch, uint32_t, count)};
+    if (!changes || !times_ns || !picks->times_ms || !picks->steps)
         return false;
     for (size_t i = 0; i < count; i++) {
         const struct snapshot *snapshot = &found->snapshots.items[i];
@@ -130,8 +175,7 @@ static bool pick_instants(struct instants *instants, struct time_range slice,
     for (size_t i = 0, next = 0; i < time_count; i++) {
         for (; next < 2 * count && changes[next].time_ms <= times_ns[i] / NS_PER_MS; next++)
             total += changes[next].begins ? changes[next].total : -(__int128)changes[next].total;
-        if (!consider(instants, times_ns[i], total, scratch, picks))
-            return false;
+        consider(instants, times_ns[i], total, picks);
     }
     return true;
 }
@@ -141,20 +185,13 @@ static bool credit(struct instants *instants, const struct cell_table *found,
                    const struct snapshot *snapshot, int64_t end_ms, const struct picks *picks)
 {
     struct cell_table *cells = instants->cells;
-    size_t first = 0;
-    for (size_t end = picks->count; first < end;) {
-        size_t middle = first + (end - first) / 2;
-        if (picks->items[middle].time_ms < time_ms(snapshot))
-            first = middle + 1;
-        else
-            end = middle;
-    }
-    for (size_t i = first; i < picks->count && picks->items[i].time_ms < end_ms; i++) {
+    for (size_t i = count_before(picks->times_ms, picks->count, time_ms(snapshot));
+         i < picks->count && picks->times_ms[i] < end_ms; i++) {
         uint32_t group;
         struct cell *cell;
         if (!label_sets_add(&cells->label_sets, found->label_sets.sets.items[snapshot->group],
                             &group) ||
-            !(cell = cell_table_at(cells, group, picks->items[i].step)) ||
+            !(cell = cell_table_at(cells, group, picks->steps[i])) ||
             (!instants->grid.step_ns &&
              !VEC_PUSH(cells->arena, &instants->profiles, snapshot->profile)))
             return false;
@@ -173,12 +210,9 @@ bool instants_add(struct instants *instants, struct time_range slice, struct cel
     SORT(snapshots, count, compare_snapshots);
 
     SCOPED_ARENA struct arena scratch = arena_child(instants->cells->arena);
-    int64_t *ends_ms = ARENA_ARRAY(&scratch, int64_t, count);
-    struct picks picks = {0};
-    if (!ends_ms)
-        return false;
-    find_ends(instants, snapshots, count, ends_ms);
-    if (!pick_instants(instants, slice, found, ends_ms, &scratch, &picks))
+    int64_t *ends_ms = find_ends(instants, snapshots, count, &scratch);
+    struct picks picks;
+    if (!ends_ms || !pick_instants(instants, slice, found, ends_ms, &scratch, &picks))
         return false;
     for (size_t i = 0; i < count; i++)
         if (!credit(instants, found, &snapshots[i], ends_ms[i], &picks))
@@ -193,7 +227,7 @@ static bool run_slice(struct ask ask, struct time_range slice, struct instants *
     SCOPED_ANSWER struct answer answer = {arena_child(ask.context->arena)};
     ask.query.kind = BACKEND__KIND__KIND_SERIES;
     ask.query.aggregation = BACKEND__AGGREGATION__AGGREGATION_SNAPSHOTS;
-    ask.rows = time_range_widen(slice, SNAPSHOT_MAX_WEIGHT_NS + NS_PER_MS);
+    ask.rows = instants_reach(slice);
     bool may_shrink = slice.to_ns - slice.from_ns > SHORTEST_SLICE_NS;
     if (may_shrink)
         answer.arena.limit_bytes /= 8;

@@ -4,8 +4,8 @@
  * An instant is the millisecond of a snapshot in the range. A snapshot holds until the next one of
  * its process, if that follows directly. The last of a run holds for its stated duration. Without
  * one it holds to the end if its successor is not overdue when the range's latest snapshot is
- * taken, and otherwise only at its own instant, so that a process and its replacement do not count
- * together. */
+ * taken. Otherwise its process has ended, and it holds for one gap or until another process starts,
+ * so that the two do not count together. */
 #pragma once
 
 #include "services/query-frontend/engine/ask.h"
@@ -27,12 +27,15 @@ struct instants {
     VEC(struct profile_id) profiles;
 };
 
-/* Everything lives in the arena of `cells`, which is empty. These two fail when it refuses. */
+/* Everything lives in the arena of `cells`, which is empty. Calls return false when it refuses. */
 bool instants_init(struct instants *instants, struct grid grid, bool peak, struct cell_table *cells)
     MUST_USE;
 
+/* The times of the snapshots that a slice needs. */
+struct time_range instants_reach(struct time_range slice);
+
 /* Considers the instants of one slice of the range. Slices come newest first, and meet at whole
- * milliseconds. `found` has the snapshots within SNAPSHOT_MAX_WEIGHT_NS, and is reordered. */
+ * milliseconds. `found` has the snapshots within its reach, and is reordered. */
 bool instants_add(struct instants *instants, struct time_range slice, struct cell_table *found)
     MUST_USE;
 
