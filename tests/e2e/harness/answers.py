@@ -10,7 +10,7 @@ ALL_TIME = {"start": 1}
 def without_rewriting(folder):
     """The distributor's flags that keep frames as the files have them."""
     path = folder / "overrides.yaml"
-    path.write_text("overrides:\n  anonymous:\n    builtin_frame_rewriting: false\n")
+    path.write_text("defaults:\n  builtin_frame_rewriting: false\n")
     return ["--overrides-file", path]
 
 
