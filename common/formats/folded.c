@@ -4,6 +4,8 @@
 #include "common/formats/text_file.h"
 
 #define QUOTED_BYTES 60
+/* With more stray lines than this, and more than stacks, it is some other text. */
+#define FEW_STRAY_LINES 10
 
 struct folded {
     struct reading *r;
@@ -95,9 +97,9 @@ static bool read_uncounted(struct folded *f, struct bytes line, size_t number)
 
 static bool report(struct folded *f)
 {
-    if (f->skipped_count && !f->stack_count)
+    if (f->skipped_count > (f->stack_count ? MAX(f->stack_count, FEW_STRAY_LINES) : 0))
         return err_set(f->r->err, ERR_INVALID,
-                       "no line is a stack with a count, such as \"main;work 12\"; line %zu is "
+                       "most lines are not a stack with a count, such as \"main;work 12\"; line %zu is "
                        "\"%.*s\"",
                        f->first_skipped_number, BYTES_ARG(f->first_skipped));
     if (f->skipped_count)

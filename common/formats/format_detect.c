@@ -7,6 +7,7 @@
 #include "common/formats/wire.h"
 
 #define PPROF_STRING_TABLE 6
+#define MAX_PREAMBLE_LINES 20
 
 /* What people mistake for a profile that can be read, by how it starts. */
 static const struct {
@@ -85,6 +86,21 @@ static bool starts_as_json(struct bytes text, char bracket, const char *followin
     return rest.size && text.data[0] == (uint8_t)bracket && strchr(following, rest.data[0]);
 }
 
+/* How many lines of comment or Markdown fence stand before a JSON object. */
+static size_t lines_before_json(struct bytes text)
+{
+    struct text_lines lines = {.rest = text};
+    struct bytes line;
+    while (lines.number < MAX_PREAMBLE_LINES && text_next_line(&lines, &line)) {
+        line = text_trim(line);
+        if (line.size && !strchr("#/`", line.data[0]))
+            return 0;
+        if (line.size && starts_as_json(text_trim(lines.rest), '{', "\"}"))
+            return lines.number;
+    }
+    return 0;
+}
+
 bool format_detect_text(struct arena *scratch, struct bytes text, enum format *format,
                         struct err *err)
 {
@@ -94,6 +110,9 @@ bool format_detect_text(struct arena *scratch, struct bytes text, enum format *f
     if (starts_as_json(trimmed, '[', "{"))
         return err_set(err, ERR_INVALID,
                        "this JSON is a list, perhaps a trace; save a .cpuprofile or speedscope file");
+    size_t before = lines_before_json(text);
+    if (before)
+        return err_set(err, ERR_INVALID, "JSON follows line %zu; remove what stands before it", before);
     *format = perf_script_is_likely(text) ? FORMAT_PERF_SCRIPT : FORMAT_FOLDED;
     return true;
 }

@@ -120,7 +120,8 @@ static void what_is_ambiguous_names_its_line(void **state)
     format_rig_refuses(rig, FORMAT_FOLDED, BYTES("a -1"), "line 1: the count -1 is negative");
     format_rig_refuses(rig, FORMAT_FOLDED, BYTES("a 99999999999999999999"), "too large");
     format_rig_refuses(rig, FORMAT_FOLDED, BYTES("a 999999999999999"), "does not fit in 64 bits");
-    format_rig_refuses(rig, FORMAT_FOLDED, BYTES("dear sir\n"), "no line is a stack");
+    format_rig_refuses(rig, FORMAT_FOLDED, BYTES("dear sir\n"), "most lines are not");
+    format_rig_refuses(rig, FORMAT_FOLDED, BYTES("a\nb\nc\nd\ne\nf\ng\nh\ni\nj\nk\npage 1"), "most lines are not");
 }
 
 static void other_content_is_not_taken_for_stacks(void **state)
@@ -130,6 +131,7 @@ static void other_content_is_not_taken_for_stacks(void **state)
                        "the content is cpuprofile");
     format_rig_refuses(rig, FORMAT_LINES, BYTES("\x0a\x02\x08\x01\x32\x00"), "the content is pprof");
     format_rig_refuses(rig, FORMAT_DETECT, BYTES("{\"a\": 1\n}"), "this JSON is not");
+    format_rig_refuses(rig, FORMAT_DETECT, BYTES("```json\n{\n\"line\": 5\n}"), "JSON follows line 1");
     format_rig_refuses(rig, FORMAT_DETECT, BYTES("PERFILE2\x68\0\0"), "perf script");
     format_rig_refuses(rig, FORMAT_DETECT, BYTES("goroutine profile: total 4\n"), "debug=1");
     format_rig_refuses(rig, FORMAT_DETECT, BYTES("\1\2\3"), "not text, JFR, pprof or OTLP");
