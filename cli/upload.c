@@ -53,7 +53,8 @@ static const struct flag flags[] = {
 };
 
 /* The server applies the tenant's limits. */
-static const struct decode_limits no_limits = {MAX_FILE_BYTES, SIZE_MAX, SIZE_MAX, SIZE_MAX, SIZE_MAX};
+static const struct decode_limits no_limits = {MAX_FILE_BYTES, SIZE_MAX, SIZE_MAX, SIZE_MAX,
+                                               SIZE_MAX};
 
 struct uploader {
     struct invocation *invocation;
@@ -72,7 +73,8 @@ static bool read_stream(struct arena *arena, FILE *file, struct bytes *out, stru
 {
     struct buffer content = {arena};
     while (!feof(file) && buffer_reserve(&content, 64 * KIB)) {
-        content.size += fread(content.data + content.size, 1, content.capacity - content.size, file);
+        content.size +=
+            fread(content.data + content.size, 1, content.capacity - content.size, file);
         if (ferror(file))
             return err_set(err, ERR_IO, "%s", strerror(errno));
         if (content.size > MAX_FILE_BYTES)
@@ -243,7 +245,8 @@ static bool upload_file(struct uploader *u, const char *path, struct err *err)
         return err_set(err, ERR_INVALID, "a %s file says what it measures; leave out --kind",
                        format_name(report.format));
     if (report.note[0])
-        flags_print_error(PROGRAM, arena_printf(&arena, "%s: %s", path, report.note) ?: report.note);
+        flags_print_error(PROGRAM,
+                          arena_printf(&arena, "%s: %s", path, report.note) ?: report.note);
     if (!batch.profiles.count)
         return true;
 
@@ -274,7 +277,8 @@ static bool run(struct invocation *invocation, struct err *err)
     if (u.type)
         printf("\nTo see it:\n  flarestack top%s --service %s --type %s --from %lld --to %lld\n",
                command_client_arguments(invocation), command_shell_quote(invocation, u.service),
-               command_shell_quote(invocation, u.type), (long long)(u.range.from_ns / NS_PER_SECOND),
+               command_shell_quote(invocation, u.type),
+               (long long)(u.range.from_ns / NS_PER_SECOND),
                (long long)(u.range.to_ns / NS_PER_SECOND + 1));
     return true;
 }
@@ -283,7 +287,8 @@ const struct command upload_command = {
     .name = "upload",
     .arguments = "FILE...",
     .min_arguments = 1,
-    .summary = "Store profile files: pprof, JFR, OTLP, folded, speedscope, perf script, cpuprofile.",
+    .summary =
+        "Store profile files: pprof, JFR, OTLP, folded, speedscope, perf script, cpuprofile.",
     .examples = "flarestack upload cpu.pb.gz --service shop\n"
                 "flarestack upload recording.jfr --service shop --label env=prod --time now\n"
                 "perf script | flarestack upload - --service shop",

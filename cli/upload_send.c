@@ -36,7 +36,8 @@ static bool check_reply(struct bytes reply, struct err *err)
         if (field.tag == WIRE_TAG(1, WIRE_BYTES) && !read_verdict(field.bytes, &rejected, &cause))
             wire.failed = true;
     if (wire.failed)
-        return err_set(err, ERR_INVALID, "the server does not answer as Flarestack does; check --url");
+        return err_set(err, ERR_INVALID,
+                       "the server does not answer as Flarestack does; check --url");
     if (rejected)
         return err_set(err, ERR_INVALID, "the server refused %" PRIu64 " of the profiles: %.*s",
                        rejected, (int)cause.size, cause.size ? (const char *)cause.data : "");
@@ -47,7 +48,8 @@ static bool check_reply(struct bytes reply, struct err *err)
     return true;
 }
 
-static bool send_request(struct client *client, struct arena *arena, struct bytes body, struct err *err)
+static bool send_request(struct client *client, struct arena *arena, struct bytes body,
+                         struct err *err)
 {
     SCOPED_ARENA struct arena scratch = arena_child(arena);
     struct client_request request = {"POST", OTLP_HTTP_PATH, "application/x-protobuf", "gzip"};
@@ -77,7 +79,8 @@ bool upload_send(struct client *client, const struct batch *batch, size_t reques
         return false;
     for (size_t i = 0; i < requests.bodies.count; i++)
         if (!send_request(client, &scratch, requests.bodies.items[i], err))
-            return i ? err_wrap(err, "after %zu of %zu requests were stored", i, requests.bodies.count)
+            return i ? err_wrap(err, "after %zu of %zu requests were stored", i,
+                                requests.bodies.count)
                      : false;
     return true;
 }

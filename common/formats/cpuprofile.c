@@ -222,8 +222,9 @@ static bool weigh_by_hits(struct cpuprofile *c)
     VEC_EACH(node, &c->nodes)
         total += node->hits;
     if (total && c->end_ns <= c->start_ns)
-        return err_set(c->r->err, ERR_INVALID,
-                       "the profile has neither `timeDeltas` nor an `endTime` after its `startTime`");
+        return err_set(
+            c->r->err, ERR_INVALID,
+            "the profile has neither `timeDeltas` nor an `endTime` after its `startTime`");
     int64_t given_ns = 0;
     VEC_EACH(node, &c->nodes) {
         seen += node->hits;

@@ -56,7 +56,8 @@ static bool add_stack(struct folded *f, struct bytes stack, decimal weight)
 static bool skip(struct folded *f, struct bytes line, size_t number)
 {
     if (f->skipped_count++ == 0) {
-        f->first_skipped = bytes_slice(line, 0, bytes_utf8_prefix(bytes_slice(line, 0, QUOTED_BYTES)));
+        f->first_skipped =
+            bytes_slice(line, 0, bytes_utf8_prefix(bytes_slice(line, 0, QUOTED_BYTES)));
         f->first_skipped_number = number;
     }
     return true;
@@ -98,12 +99,14 @@ static bool read_uncounted(struct folded *f, struct bytes line, size_t number)
 static bool report(struct folded *f)
 {
     if (f->skipped_count > (f->stack_count ? MAX(f->stack_count, FEW_STRAY_LINES) : 0))
-        return err_set(f->r->err, ERR_INVALID,
-                       "most lines are not a stack with a count, such as \"main;work 12\"; line %zu is "
-                       "\"%.*s\"",
-                       f->first_skipped_number, BYTES_ARG(f->first_skipped));
+        return err_set(
+            f->r->err, ERR_INVALID,
+            "most lines are not a stack with a count, such as \"main;work 12\"; line %zu is "
+            "\"%.*s\"",
+            f->first_skipped_number, BYTES_ARG(f->first_skipped));
     if (f->skipped_count)
-        reading_note(f->r, "Passed over %zu line%s without a stack or a count, first line %zu: \"%.*s\".",
+        reading_note(f->r,
+                     "Passed over %zu line%s without a stack or a count, first line %zu: \"%.*s\".",
                      f->skipped_count, f->skipped_count == 1 ? "" : "s", f->first_skipped_number,
                      BYTES_ARG(f->first_skipped));
     if (f->stack_count > 1 && f->two_number_count == f->stack_count)

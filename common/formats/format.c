@@ -155,8 +155,14 @@ bool format_read(struct batch *batch, enum format format, struct bytes in,
         return false;
     report->format = format;
 
-    struct reading r = {batch, &scratch, options, options->limits, report, err,
-                        .steps_left = reading_steps_for(in.size), .names.arena = &scratch};
+    struct reading r = {batch,
+                        &scratch,
+                        options,
+                        options->limits,
+                        report,
+                        err,
+                        .steps_left = reading_steps_for(in.size),
+                        .names.arena = &scratch};
     size_t first = batch->profiles.count;
     if (!readers[format].read(&r, in))
         return detect ? err_wrap(err, "read as %s", format_name(format)) : false;

@@ -20,7 +20,8 @@ static const struct {
     {BYTES_INIT("\3757zXZ"), "this is compressed with xz; only gzip and zstd are read"},
     {BYTES_INIT("BZh9"), "this is compressed with bzip2; only gzip and zstd are read"},
     {BYTES_INIT("heap profile: "), "this is Go's text form; fetch the profile without debug=1"},
-    {BYTES_INIT("goroutine profile: "), "this is Go's text form; fetch the profile without debug=1"},
+    {BYTES_INIT("goroutine profile: "),
+     "this is Go's text form; fetch the profile without debug=1"},
     {BYTES_INIT("--- mutex:"), "this is Go's text form; fetch the profile without debug=1"},
     {BYTES_INIT("--- contention:"), "this is Go's text form; fetch the profile without debug=1"},
     {BYTES_INIT("<?xml"), "this is SVG or XML; send the stacks that it was drawn from"},
@@ -108,11 +109,13 @@ bool format_detect_text(struct arena *scratch, struct bytes text, enum format *f
     if (starts_as_json(trimmed, '{', "\"}"))
         return detect_json(scratch, text, format, err);
     if (starts_as_json(trimmed, '[', "{"))
-        return err_set(err, ERR_INVALID,
-                       "this JSON is a list, perhaps a trace; save a .cpuprofile or speedscope file");
+        return err_set(
+            err, ERR_INVALID,
+            "this JSON is a list, perhaps a trace; save a .cpuprofile or speedscope file");
     size_t before = lines_before_json(text);
     if (before)
-        return err_set(err, ERR_INVALID, "JSON follows line %zu; remove what stands before it", before);
+        return err_set(err, ERR_INVALID, "JSON follows line %zu; remove what stands before it",
+                       before);
     *format = perf_script_is_likely(text) ? FORMAT_PERF_SCRIPT : FORMAT_FOLDED;
     return true;
 }

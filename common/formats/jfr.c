@@ -96,7 +96,8 @@ static int64_t parse_interval(struct bytes text)
     text = (struct bytes){(const uint8_t *)joined, size};
     int64_t interval_ns;
     struct err ignored;
-    bool read = bytes_to_i64(text, &interval_ns) || units_parse_duration(text, &interval_ns, &ignored);
+    bool read =
+        bytes_to_i64(text, &interval_ns) || units_parse_duration(text, &interval_ns, &ignored);
     return read && interval_ns > 0 && interval_ns <= UINT32_MAX ? interval_ns : 0;
 }
 
@@ -157,15 +158,17 @@ static bool add(struct jfr *j, enum kind kind, uint32_t stack, uint32_t tag, uin
     uint64_t key = (uint64_t)stack << 32 | tag;
     const uint32_t *at = jfr_map_find(&j->samples, kind, key);
     if (!at) {
-        if (!jfr_map_add(j->chunk.scratch, &j->samples, kind, key, (uint32_t)profile->samples.count))
+        if (!jfr_map_add(j->chunk.scratch, &j->samples, kind, key,
+                         (uint32_t)profile->samples.count))
             return jfr_no_memory(&j->chunk);
         struct sample sample = j->labels->tags.items[tag];
         sample.stack = stack;
         return reading_add_sample(r, profile, sample, values);
     }
     int64_t *sums = profile_values(profile, *at);
-    bool overflow = __builtin_add_overflow(sums[0], values[0], &sums[0]) ||
-                    (profile->type_count > 1 && __builtin_add_overflow(sums[1], values[1], &sums[1]));
+    bool overflow =
+        __builtin_add_overflow(sums[0], values[0], &sums[0]) ||
+        (profile->type_count > 1 && __builtin_add_overflow(sums[1], values[1], &sums[1]));
     return !overflow || refuse_overflow(j);
 }
 
@@ -230,7 +233,8 @@ static bool run_pass(struct jfr *j, enum pass pass)
             class = class && class->id == id ? class : jfr_class_of(&j->chunk, id);
             if (class && pass == PASS_EVENTS && class->event)
                 read = read_event(j, class, &fields);
-            else if (class && pass == PASS_SETTINGS && bytes_equal(class->name, BYTES("jdk.ActiveSetting")))
+            else if (class && pass == PASS_SETTINGS &&
+                     bytes_equal(class->name, BYTES("jdk.ActiveSetting")))
                 read = read_setting(j, class, &fields);
         }
         if (!read)

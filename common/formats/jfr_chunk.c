@@ -93,8 +93,8 @@ static bool skip_string(struct reader *from)
         return true;
     if (!jfr_varint(from, &size))
         return false;
-    return encoding == STRING_KEY ||
-           (encoding == STRING_UTF16 ? skip_varints(from, size) : reader_take(from, size, &ignored));
+    return encoding == STRING_KEY || (encoding == STRING_UTF16 ? skip_varints(from, size)
+                                                               : reader_take(from, size, &ignored));
 }
 
 static bool skip_field(struct jfr_chunk *chunk, const struct jfr_field *field, struct reader *from,

@@ -2,7 +2,8 @@
 #include "common/formats/jfr_chunk.h"
 
 /* The pair's entry, or the free one where it belongs. */
-static inline struct jfr_entry *probe(const struct jfr_map *map, uint32_t marked_space, uint64_t key)
+static inline struct jfr_entry *probe(const struct jfr_map *map, uint32_t marked_space,
+                                      uint64_t key)
 {
     size_t mask = map->capacity - 1;
     for (size_t i = hash_pair(key, marked_space) & mask;; i = (i + 1) & mask) {

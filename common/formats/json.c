@@ -166,7 +166,8 @@ struct json json_bookmark(struct json *json)
 static bool take_code_unit(struct bytes *rest, uint32_t *unit)
 {
     uint8_t pair[2];
-    if (!bytes_has_prefix(*rest, BYTES("\\u")) || !bytes_from_hex(bytes_slice(*rest, 2, 6), pair, 2))
+    if (!bytes_has_prefix(*rest, BYTES("\\u")) ||
+        !bytes_from_hex(bytes_slice(*rest, 2, 6), pair, 2))
         return false;
     *unit = (uint32_t)pair[0] << 8 | pair[1];
     *rest = bytes_slice(*rest, 6, rest->size);

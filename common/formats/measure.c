@@ -85,7 +85,8 @@ bool measure_of_numbers(struct reading *r, struct measure *out)
     else if (!rate_hz)
         out->type_id = kind->count_id;
     else
-        *out = (struct measure){kind->type_id, NS_PER_SECOND / rate_hz, measure_rate_scale(rate_hz)};
+        *out =
+            (struct measure){kind->type_id, NS_PER_SECOND / rate_hz, measure_rate_scale(rate_hz)};
     return true;
 }
 

@@ -10,7 +10,7 @@
 #include "common/formats/reading.h"
 
 struct otlp_string {
-    uint64_t hash; /* 0 until it is known. */
+    uint64_t hash;   /* 0 until it is known. */
     uint32_t ids[2]; /* As plain text and as a function's name, plus one. */
 };
 
@@ -287,7 +287,8 @@ static bool index_unit(struct otlp_dictionary *d, struct bytes entry)
     struct bytes texts[2] = {0};
     struct wire wire = wire_of(entry);
     for (struct wire_field field; otlp_next(&wire, &field, BYTES("vv"));)
-        if (field.number <= 2 && !otlp_entry(d, OTLP_STRINGS, field.value, &texts[field.number - 1]))
+        if (field.number <= 2 &&
+            !otlp_entry(d, OTLP_STRINGS, field.value, &texts[field.number - 1]))
             return false;
     if (wire.failed)
         return otlp_damaged(d, "AttributeUnit");

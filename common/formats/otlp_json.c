@@ -16,9 +16,9 @@ enum field_kind {
     FIXED64,
     DOUBLE,
     BOOLEAN,
-    ID,         /* Hexadecimal, as OTLP has it, or base64, as protobuf's own JSON has it. */
-    SIGN_OF_1_7, /* A key that only revision 1.7 has: the request is read again as that. */
-    SIGN_OF_1_6, /* A key of 1.6 or older. */
+    ID,            /* Hexadecimal, as OTLP has it, or base64, as protobuf's own JSON has it. */
+    SIGN_OF_1_7,   /* A key that only revision 1.7 has: the request is read again as that. */
+    SIGN_OF_1_6,   /* A key of 1.6 or older. */
     SIGN_OF_NEWER, /* A key that has no place beside those of 1.7. */
 };
 
@@ -31,9 +31,18 @@ struct field {
     const struct field *message;
 };
 
-#define ONE(key, number, message) {key, number, MESSAGE, false, message}
-#define MANY(key, number, message) {key, number, MESSAGE, true, message}
-#define LIST(key, number, kind) {key, number, kind, true}
+#define ONE(key, number, message)            \
+    {                                        \
+        key, number, MESSAGE, false, message \
+    }
+#define MANY(key, number, message)          \
+    {                                       \
+        key, number, MESSAGE, true, message \
+    }
+#define LIST(key, number, kind) \
+    {                           \
+        key, number, kind, true \
+    }
 
 static const struct field any_value[9];
 
@@ -66,20 +75,26 @@ static const struct field function[] = {
     {0},
 };
 static const struct field mapping[] = {
-    {"memoryStart", 1, INTEGER},      {"memoryLimit", 2, INTEGER},
-    {"fileOffset", 3, INTEGER},       {"filenameStrindex", 4, INTEGER},
+    {"memoryStart", 1, INTEGER},          {"memoryLimit", 2, INTEGER},
+    {"fileOffset", 3, INTEGER},           {"filenameStrindex", 4, INTEGER},
     LIST("attributeIndices", 5, INTEGER), {0},
 };
 
 /* Revisions 1.8 to 1.11. The first of them says `sample` and `line`. */
 static const struct field location[] = {
-    {"mappingIndex", 1, INTEGER}, {"address", 2, INTEGER},
-    MANY("lines", 3, line),       MANY("line", 3, line),
-    LIST("attributeIndices", 4, INTEGER), {0},
+    {"mappingIndex", 1, INTEGER},
+    {"address", 2, INTEGER},
+    MANY("lines", 3, line),
+    MANY("line", 3, line),
+    LIST("attributeIndices", 4, INTEGER),
+    {0},
 };
 static const struct field attribute[] = {
-    {"keyStrindex", 1, INTEGER}, ONE("value", 2, any_value), {"unitStrindex", 3, INTEGER},
-    {"key", 0, SIGN_OF_1_7},     {0},
+    {"keyStrindex", 1, INTEGER},
+    ONE("value", 2, any_value),
+    {"unitStrindex", 3, INTEGER},
+    {"key", 0, SIGN_OF_1_7},
+    {0},
 };
 static const struct field stack[] = {LIST("locationIndices", 1, INTEGER), {0}};
 static const struct field sample[] = {
@@ -108,7 +123,8 @@ static const struct field profile[] = {
     {"profile", 0, SIGN_OF_1_6},
     {0},
 };
-static const struct field scope_profiles[] = {ONE("scope", 1, scope), MANY("profiles", 2, profile), {0}};
+static const struct field scope_profiles[] = {
+    ONE("scope", 1, scope), MANY("profiles", 2, profile), {0}};
 static const struct field resource_profiles[] = {
     ONE("resource", 1, resource), MANY("scopeProfiles", 2, scope_profiles), {0}};
 static const struct field dictionary[] = {
@@ -130,20 +146,19 @@ static const struct field request[] = {
 
 /* Revision 1.7. */
 static const struct field old_location[] = {
-    {"mappingIndex", 1, INTEGER}, {"address", 2, INTEGER}, MANY("line", 3, line),
-    LIST("attributeIndices", 5, INTEGER), {0},
+    {"mappingIndex", 1, INTEGER},
+    {"address", 2, INTEGER},
+    MANY("line", 3, line),
+    LIST("attributeIndices", 5, INTEGER),
+    {0},
 };
 static const struct field old_unit[] = {
     {"attributeKeyStrindex", 1, INTEGER}, {"unitStrindex", 2, INTEGER}, {0}};
 static const struct field old_sample[] = {
-    {"locationsStartIndex", 1, INTEGER},
-    {"locationsLength", 2, INTEGER},
-    LIST("value", 3, INTEGER),
-    LIST("attributeIndices", 4, INTEGER),
-    {"linkIndex", 5, INTEGER},
-    LIST("timestampsUnixNano", 6, INTEGER),
-    {"stackIndex", 0, SIGN_OF_NEWER},
-    {0},
+    {"locationsStartIndex", 1, INTEGER}, {"locationsLength", 2, INTEGER},
+    LIST("value", 3, INTEGER),           LIST("attributeIndices", 4, INTEGER),
+    {"linkIndex", 5, INTEGER},           LIST("timestampsUnixNano", 6, INTEGER),
+    {"stackIndex", 0, SIGN_OF_NEWER},    {0},
 };
 static const struct field old_profile[] = {
     MANY("sampleType", 1, value_type),
@@ -251,7 +266,8 @@ static uint64_t read_double_bits(struct json *json)
 
 static bool from_base64(struct bytes text, uint8_t *out, size_t *size)
 {
-    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_";
+    static const char digits[] =
+        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/-_";
     while (bytes_has_suffix(text, BYTES("=")))
         text.size--;
     if (text.size * 6 / 8 > MAX_ID_BYTES)

@@ -77,8 +77,8 @@ bool otlp_owner_note(struct otlp_owner *owner, const struct otlp_attribute *attr
 }
 
 /* `vector` is a VEC(uint64_t). */
-#define READ_LIST(r, vector, payload, fixed)                               \
-    (VEC_RESERVE((r)->d->scratch, vector, (payload).size / ((fixed) ? 8 : 1)) \
+#define READ_LIST(r, vector, payload, fixed)                                    \
+    (VEC_RESERVE((r)->d->scratch, vector, (payload).size / ((fixed) ? 8 : 1))   \
          ? read_list((r)->d, payload, fixed, (vector)->items, &(vector)->count) \
          : otlp_out_of_memory((r)->d, (r)->d->scratch))
 
@@ -86,7 +86,8 @@ static bool read_list(struct otlp_dictionary *d, struct bytes payload, bool fixe
                       size_t *count)
 {
     struct wire list = wire_of(payload);
-    for (uint64_t value; fixed ? wire_next_fixed64(&list, &value) : wire_next_varint(&list, &value);)
+    for (uint64_t value;
+         fixed ? wire_next_fixed64(&list, &value) : wire_next_varint(&list, &value);)
         items[(*count)++] = value;
     return !list.failed || otlp_damaged(d, "Sample");
 }
@@ -194,8 +195,7 @@ static bool find_label_set(struct otlp_samples *r, const struct otlp_owner *owne
             otlp_out_of_memory(d, d->scratch));
 }
 
-static bool name_service(struct arena *arena, const struct otlp_owner *owner,
-                         struct labels *labels)
+static bool name_service(struct arena *arena, const struct otlp_owner *owner, struct labels *labels)
 {
     struct bytes name = BYTES(UNKNOWN_SERVICE);
     if (owner->service) {

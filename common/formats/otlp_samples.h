@@ -16,7 +16,7 @@ struct otlp_owner {
 /* A Profile, read but for its samples. */
 struct otlp_profile {
     struct bytes message;
-    struct profile head; /* Its labels name a service only if the resource does. */
+    struct profile head;   /* Its labels name a service only if the resource does. */
     const int64_t *scales; /* For each type. */
     struct otlp_owner owner;
 };

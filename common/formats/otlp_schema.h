@@ -46,9 +46,8 @@ bool otlp_refuse_old_revision(struct err *err);
 /* As wire_next(), but a known field of the wrong wire type is damage too: skipping it is how
  * another revision's data gets misread. `shape` has a letter for each field from 1 up:
  * b bytes, v varint, f fixed64, V and F lists of those (packed or not), and . for anything. */
-__attribute__((always_inline)) static inline bool otlp_next(struct wire *wire,
-                                                            struct wire_field *field,
-                                                            struct bytes shape)
+__attribute__((always_inline)) static inline bool
+otlp_next(struct wire *wire, struct wire_field *field, struct bytes shape)
 {
     if (!wire_next(wire, field))
         return false;

@@ -68,8 +68,8 @@ static uint32_t line_number(uint64_t value)
 static bool add_text(struct otlp_dictionary *d, struct bytes text, uint32_t *id)
 {
     text = limits_cut_string(d->limits, text);
-    return otlp_spend(d, text.size / 8) && (symbols_string(&d->batch->symbols, text, id) ||
-                                            otlp_out_of_memory(d, d->batch->arena));
+    return otlp_spend(d, text.size / 8) &&
+           (symbols_string(&d->batch->symbols, text, id) || otlp_out_of_memory(d, d->batch->arena));
 }
 
 /* Sets values[i] from the attribute named keys[i], and adds every attribute to *hash. */
@@ -112,7 +112,11 @@ static bool read_mapping(struct otlp_dictionary *d, struct bytes entry, struct o
     out->in_elf_space = ids[2].size || out->start <= UINT32_MAX;
     out->hash = hash_u64(out->start, hash_u64(out->limit, hash_u64(out->file_offset, out->hash)));
     return otlp_symbol(d, numbers[3], false, &out->binary, &out->hash) &&
-           add_text(d, ids[0].size ? ids[0] : ids[1].size ? ids[1] : ids[2], &out->build_id);
+           add_text(d,
+                    ids[0].size   ? ids[0]
+                    : ids[1].size ? ids[1]
+                                  : ids[2],
+                    &out->build_id);
 }
 
 static bool find_mapping(struct otlp_dictionary *d, uint64_t index, const struct otlp_mapping **out)

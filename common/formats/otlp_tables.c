@@ -77,7 +77,8 @@ uint32_t otlp_tables_link(struct otlp_tables *t, const struct sample_extra *extr
 }
 
 /* The value is `number` if that is not NULL. */
-static uint32_t add_attribute(struct otlp_tables *t, const struct label *label, const int64_t *number)
+static uint32_t add_attribute(struct otlp_tables *t, const struct label *label,
+                              const int64_t *number)
 {
     struct buffer *attribute = begin_draft(t, OTLP_ATTRIBUTES);
     wire_put_varint(attribute, 1, otlp_tables_string(t, label->name));

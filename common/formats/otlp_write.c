@@ -105,7 +105,8 @@ static void put_profile_id(struct request *r, const struct profile *profile, str
     wire_put_tag(&r->body, 7, WIRE_BYTES);
     buffer_byte(&r->body, 2 * sizeof seed);
     for (uint64_t half = 0; half < 2; half++)
-        buffer_u64(&r->body, hash_bytes(profile->client_id, hash_u64(profile->content_hash, seed + half)));
+        buffer_u64(&r->body,
+                   hash_bytes(profile->client_id, hash_u64(profile->content_hash, seed + half)));
 }
 
 static void open_profile(struct request *r, const struct profile *profile, struct position at)
@@ -153,10 +154,11 @@ static void put_sample(struct request *r, const struct sample *sample, int64_t v
         size_t list = wire_begin(out, 2);
         buffer_append(out, label_list(r, sample->label_set));
         if (extra->thread_id)
-            buffer_varint(out, otlp_tables_number(&r->tables, BYTES("thread.id"), extra->thread_id));
-        if (extra->cpu)
             buffer_varint(out,
-                          otlp_tables_number(&r->tables, BYTES("cpu.logical_number"), extra->cpu - 1));
+                          otlp_tables_number(&r->tables, BYTES("thread.id"), extra->thread_id));
+        if (extra->cpu)
+            buffer_varint(
+                out, otlp_tables_number(&r->tables, BYTES("cpu.logical_number"), extra->cpu - 1));
         wire_end(out, list);
     }
     if (sample->extra)

@@ -91,7 +91,8 @@ static bool parse_header(struct bytes line, struct header *out)
             return false;
         if (bytes_has_suffix(word, BYTES(":")) &&
             (is_pid(previous) || is_cpu(previous) ||
-             (previous.size && memchr(word.data, '.', word.size) && read_time(word, &out->time_ns))))
+             (previous.size && memchr(word.data, '.', word.size) &&
+              read_time(word, &out->time_ns))))
             break;
     }
     struct bytes before = bytes_slice(line, 0, (size_t)(word.data - line.data));
@@ -218,7 +219,8 @@ static struct bytes bare_event(struct bytes event)
     }
     const uint8_t *colon = event.size ? memrchr(event.data, ':', event.size) : NULL;
     size_t at = colon ? (size_t)(colon - event.data) : 0;
-    return colon && only(inner(event, at + 1, 0), "ukhIGHpPSDWebR") ? bytes_slice(event, 0, at) : event;
+    return colon && only(inner(event, at + 1, 0), "ukhIGHpPSDWebR") ? bytes_slice(event, 0, at)
+                                                                    : event;
 }
 
 static bool add_event(struct perf_script *p, struct bytes name)
@@ -238,7 +240,8 @@ static bool add_event(struct perf_script *p, struct bytes name)
         reading_note(r, "The file does not say how long a sample is; %d Hz was assumed.",
                      FORMAT_DEFAULT_RATE_HZ);
     else if (cycles && !stated)
-        reading_note(r, "The values are cycles; give the rate of `perf record -F` to get CPU time.");
+        reading_note(r,
+                     "The values are cycles; give the rate of `perf record -F` to get CPU time.");
 
     const char *type_id = clock || event.by_rate ? TYPE_ID_CPU : "perf:events:count::";
     uint32_t text;
@@ -260,7 +263,8 @@ static bool find_event(struct perf_script *p, struct perf_event **out)
     if (!intern_borrow(&p->event_names, name, &at))
         return reading_no_memory(p->r);
     if (at == MAX_EVENTS)
-        return err_set(p->r->err, ERR_LIMIT, "the file has more than %d kinds of event", MAX_EVENTS);
+        return err_set(p->r->err, ERR_LIMIT, "the file has more than %d kinds of event",
+                       MAX_EVENTS);
     if (at == p->events.count && !add_event(p, name))
         return false;
     *out = &p->events.items[at];
@@ -327,8 +331,8 @@ static bool read_line(struct perf_script *p, struct bytes line)
         return false;
     /* What else is indented is a source line, or registers. */
     return is_frame || (p->in_sample && text.data != line.data) ||
-           err_set(p->r->err, ERR_INVALID, "\"%.*s\" is neither a sample nor a frame of `perf script`",
-                   BYTES_ARG(text));
+           err_set(p->r->err, ERR_INVALID,
+                   "\"%.*s\" is neither a sample nor a frame of `perf script`", BYTES_ARG(text));
 }
 
 bool perf_script_read(struct reading *r, struct bytes text)

@@ -99,7 +99,8 @@ static bool read_sampled(struct speedscope *s, struct json *samples, struct json
         decimal weight = json_decimal(weights);
         if (weight < 0)
             json_fail(weights, "a weight is negative");
-        if (weights->failed || !measure_add_sample(s->r, &s->measure, s->profile, path.node, weight))
+        if (weights->failed ||
+            !measure_add_sample(s->r, &s->measure, s->profile, path.node, weight))
             return false;
     }
     if (!samples->failed && json_next_item(weights))
@@ -147,7 +148,8 @@ static bool read_evented(struct speedscope *s, struct json *json)
         struct frame_event event = {0};
         if (!read_event(s, json, &event))
             return false;
-        struct open_frame top = s->open.count ? s->open.items[s->open.count - 1] : (struct open_frame){0};
+        struct open_frame top =
+            s->open.count ? s->open.items[s->open.count - 1] : (struct open_frame){0};
         if (s->open.count && event.at < latest)
             json_fail(json, "an event is earlier than the one before it");
         if (!event.opens && (!s->open.count || top.index != event.index))
@@ -186,7 +188,8 @@ static bool choose_measure(struct reading *r, struct bytes unit, struct measure 
         return measure_of_bytes(r, out);
     if (!unit.size || bytes_equal(unit, BYTES("none")))
         return measure_of_numbers(r, out);
-    return err_set(r->err, ERR_INVALID, "its unit \"%.*s\" is none of speedscope's", BYTES_ARG(unit));
+    return err_set(r->err, ERR_INVALID, "its unit \"%.*s\" is none of speedscope's",
+                   BYTES_ARG(unit));
 }
 
 static bool read_head(struct json *json, struct head *head)
@@ -216,7 +219,8 @@ static bool read_profile(struct speedscope *s, struct head *head)
     struct reading *r = s->r;
     uint32_t name;
     if (!choose_measure(r, head->unit, &s->measure) ||
-        !(s->profile = measure_add_profile(r, &s->measure)) || !reading_string(r, head->name, &name))
+        !(s->profile = measure_add_profile(r, &s->measure)) ||
+        !reading_string(r, head->name, &name))
         return false;
     if (!labels_with(r->batch->arena, s->profile->labels, BYTES("profile_name"),
                      symbols_text(&r->batch->symbols, name), &s->profile->labels))

@@ -62,8 +62,10 @@ static struct encoding find_encoding(struct bytes in)
         size_t unit_bytes;
         bool big_endian;
     } marks[] = {
-        {BYTES_INIT(UTF8_MARK), 1},        {BYTES_INIT("\xff\xfe\0\0"), 4},
-        {BYTES_INIT("\0\0\xfe\xff"), 4, true}, {BYTES_INIT("\xff\xfe"), 2},
+        {BYTES_INIT(UTF8_MARK), 1},
+        {BYTES_INIT("\xff\xfe\0\0"), 4},
+        {BYTES_INIT("\0\0\xfe\xff"), 4, true},
+        {BYTES_INIT("\xff\xfe"), 2},
         {BYTES_INIT("\xfe\xff"), 2, true},
     };
     for (size_t i = 0; i < COUNT_OF(marks); i++)
@@ -76,22 +78,23 @@ static uint32_t unit_at(struct bytes in, struct encoding encoding, size_t offset
 {
     uint32_t unit = 0;
     for (size_t i = 0; i < encoding.unit_bytes; i++)
-        unit = unit << 8 | in.data[offset + (encoding.big_endian ? i : encoding.unit_bytes - 1 - i)];
+        unit =
+            unit << 8 | in.data[offset + (encoding.big_endian ? i : encoding.unit_bytes - 1 - i)];
     return unit;
 }
 
 static bool is_binary_control(uint32_t character)
 {
-    return character < '\t' ||
-           (character > '\r' && character < ' ' && character != END_OF_FILE_MARK &&
-            character != '\033');
+    return character < '\t' || (character > '\r' && character < ' ' &&
+                                character != END_OF_FILE_MARK && character != '\033');
 }
 
 bool text_is_likely(struct bytes in)
 {
     struct encoding encoding = find_encoding(in);
     size_t end = MIN(in.size, SNIFF_BYTES);
-    for (size_t at = encoding.mark_bytes; at + encoding.unit_bytes <= end; at += encoding.unit_bytes)
+    for (size_t at = encoding.mark_bytes; at + encoding.unit_bytes <= end;
+         at += encoding.unit_bytes)
         if (is_binary_control(unit_at(in, encoding, at)))
             return false;
     return true;
@@ -99,7 +102,8 @@ bool text_is_likely(struct bytes in)
 
 static uint32_t from_windows_1252(uint32_t byte)
 {
-    static const uint16_t upper_controls[32] = u"€\ufffd‚ƒ„…†‡ˆ‰Š‹Œ\ufffdŽ\ufffd\ufffd‘’“”•–—˜™š›œ\ufffdžŸ";
+    static const uint16_t upper_controls[32] =
+        u"€\ufffd‚ƒ„…†‡ˆ‰Š‹Œ\ufffdŽ\ufffd\ufffd‘’“”•–—˜™š›œ\ufffdžŸ";
     return byte >= 0x80 && byte < 0xa0 ? upper_controls[byte - 0x80] : byte;
 }
 
@@ -227,7 +231,9 @@ struct bytes text_take_last_word(struct bytes *text)
 /* Looks in short runs, so that a file with only one of the two bytes is still read in one pass. */
 static size_t line_length(struct bytes text)
 {
-    enum { RUN_BYTES = 256 };
+    enum {
+        RUN_BYTES = 256
+    };
     for (size_t from = 0; from < text.size; from += RUN_BYTES) {
         struct bytes run = bytes_slice(text, from, from + RUN_BYTES);
         const uint8_t *lf = memchr(run.data, '\n', run.size);

@@ -32,7 +32,8 @@ static inline uint64_t check_batch(const struct batch *batch)
     return total;
 }
 
-static inline void check_round_trip(struct arena *arena, const struct batch *batch, size_t split_bytes)
+static inline void check_round_trip(struct arena *arena, const struct batch *batch,
+                                    size_t split_bytes)
 {
     struct otlp_write_options options = {.max_request_bytes = split_bytes};
     struct otlp_requests requests;
@@ -65,8 +66,8 @@ static inline void check_format(enum format format, struct bytes in, struct form
     if (format_read(&batch, format, in, &options, &report, &err))
         check_round_trip(&arena, &batch, in.size % 2 ? 0 : 300 + in.size / 2);
     else
-        assert(err.message[0] && (err.code == ERR_INVALID || err.code == ERR_LIMIT ||
-                                  err.code == ERR_UNIMPLEMENTED));
+        assert(err.message[0] &&
+               (err.code == ERR_INVALID || err.code == ERR_LIMIT || err.code == ERR_UNIMPLEMENTED));
 }
 
 /* Rates and kinds that scale differently, chosen by the input's size. */

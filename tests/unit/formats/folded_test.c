@@ -104,9 +104,11 @@ static void what_is_passed_over_is_noted(void **state)
     use_rate(rig, 0);
     assert_string_equal(format_rig_read(rig, FORMAT_FOLDED, BYTES("My title\n//anon;a 1\n 4\n")),
                         "//anon;a 1");
-    assert_string_equal(rig->report.note,
-                        "Passed over 2 lines without a stack or a count, first line 1: \"My title\".");
-    assert_string_equal(format_rig_read(rig, FORMAT_FOLDED, BYTES("a 1 2\nb 3 4\n")), "a 1 2 | b 3 4");
+    assert_string_equal(
+        rig->report.note,
+        "Passed over 2 lines without a stack or a count, first line 1: \"My title\".");
+    assert_string_equal(format_rig_read(rig, FORMAT_FOLDED, BYTES("a 1 2\nb 3 4\n")),
+                        "a 1 2 | b 3 4");
     assert_non_null(strstr(rig->report.note, "differential"));
     assert_string_equal(format_rig_read(rig, FORMAT_FOLDED, BYTES("# idle\n")), "");
     assert_string_equal(rig->report.note, "The file holds no samples.");
@@ -115,13 +117,15 @@ static void what_is_passed_over_is_noted(void **state)
 static void what_is_ambiguous_names_its_line(void **state)
 {
     struct format_rig *rig = *state;
-    format_rig_refuses(rig, FORMAT_FOLDED, BYTES("a 1\r\n\r\na;b 1,234"), "line 3: the count \"1,234\"");
+    format_rig_refuses(rig, FORMAT_FOLDED, BYTES("a 1\r\n\r\na;b 1,234"),
+                       "line 3: the count \"1,234\"");
     format_rig_refuses(rig, FORMAT_FOLDED, BYTES("a 1\na;b"), "line 2: the stack ends in \"a;b\"");
     format_rig_refuses(rig, FORMAT_FOLDED, BYTES("a -1"), "line 1: the count -1 is negative");
     format_rig_refuses(rig, FORMAT_FOLDED, BYTES("a 99999999999999999999"), "too large");
     format_rig_refuses(rig, FORMAT_FOLDED, BYTES("a 999999999999999"), "does not fit in 64 bits");
     format_rig_refuses(rig, FORMAT_FOLDED, BYTES("dear sir\n"), "most lines are not");
-    format_rig_refuses(rig, FORMAT_FOLDED, BYTES("a\nb\nc\nd\ne\nf\ng\nh\ni\nj\nk\npage 1"), "most lines are not");
+    format_rig_refuses(rig, FORMAT_FOLDED, BYTES("a\nb\nc\nd\ne\nf\ng\nh\ni\nj\nk\npage 1"),
+                       "most lines are not");
 }
 
 static void other_content_is_not_taken_for_stacks(void **state)
@@ -129,9 +133,11 @@ static void other_content_is_not_taken_for_stacks(void **state)
     struct format_rig *rig = *state;
     format_rig_refuses(rig, FORMAT_FOLDED, BYTES("{\n\"nodes\": [\n{\"id\": 1\n}]}"),
                        "the content is cpuprofile");
-    format_rig_refuses(rig, FORMAT_LINES, BYTES("\x0a\x02\x08\x01\x32\x00"), "the content is pprof");
+    format_rig_refuses(rig, FORMAT_LINES, BYTES("\x0a\x02\x08\x01\x32\x00"),
+                       "the content is pprof");
     format_rig_refuses(rig, FORMAT_DETECT, BYTES("{\"a\": 1\n}"), "this JSON is not");
-    format_rig_refuses(rig, FORMAT_DETECT, BYTES("```json\n{\n\"line\": 5\n}"), "JSON follows line 1");
+    format_rig_refuses(rig, FORMAT_DETECT, BYTES("```json\n{\n\"line\": 5\n}"),
+                       "JSON follows line 1");
     format_rig_refuses(rig, FORMAT_DETECT, BYTES("PERFILE2\x68\0\0"), "perf script");
     format_rig_refuses(rig, FORMAT_DETECT, BYTES("goroutine profile: total 4\n"), "debug=1");
     format_rig_refuses(rig, FORMAT_DETECT, BYTES("\1\2\3"), "not text, JFR, pprof or OTLP");
@@ -144,7 +150,8 @@ static void limits_cut_or_refuse(void **state)
 {
     struct format_rig *rig = *state;
     use_rate(rig, 0);
-    rig->limits = (struct decode_limits){.inflated_bytes = 30, .samples = 2, .depth = 2, .string_bytes = 3};
+    rig->limits =
+        (struct decode_limits){.inflated_bytes = 30, .samples = 2, .depth = 2, .string_bytes = 3};
     assert_string_equal(format_rig_read(rig, FORMAT_FOLDED, BYTES("a;longer;c 1")), "a;ger 1");
     format_rig_refuses(rig, FORMAT_LINES, BYTES("a\nb\nc"), "max_profile_stacktrace_samples");
     format_rig_refuses(rig, FORMAT_LINES, BYTES("a stack of more than thirty bytes"),
@@ -155,8 +162,15 @@ static void binary_trees_and_tries_give_their_stacks(void **state)
 {
     struct format_rig *rig = *state;
     use_rate(rig, 0);
-    const struct bytes tree = BYTES("\0\0\2" "\4main\1\1" "\4work\5\0" "\4idle\2\0");
-    const struct bytes trie = BYTES("\0\0\1" "\7main;wo\0\2" "\2rk\5\1" "\3;go\1\0" "\3rld\2\0");
+    const struct bytes tree = BYTES("\0\0\2"
+                                    "\4main\1\1"
+                                    "\4work\5\0"
+                                    "\4idle\2\0");
+    const struct bytes trie = BYTES("\0\0\1"
+                                    "\7main;wo\0\2"
+                                    "\2rk\5\1"
+                                    "\3;go\1\0"
+                                    "\3rld\2\0");
     assert_string_equal(format_rig_read(rig, FORMAT_TREE, tree), "main 1 | main;work 5 | idle 2");
     assert_string_equal(format_rig_read(rig, FORMAT_TRIE, trie),
                         "main;work 5 | main;work;go 1 | main;world 2");
@@ -169,7 +183,10 @@ static void binary_trees_and_tries_give_their_stacks(void **state)
 static void a_trie_cannot_expand_without_bound(void **state)
 {
     struct format_rig *rig = *state;
-    enum { NAME_BYTES = 60000, CHILDREN = 20000 };
+    enum {
+        NAME_BYTES = 60000,
+        CHILDREN = 20000
+    };
     struct buffer trie = {&rig->arena};
     buffer_varint(&trie, NAME_BYTES);
     buffer_printf(&trie, "%*s", NAME_BYTES, "name");

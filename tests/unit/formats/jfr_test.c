@@ -8,11 +8,29 @@
 #include <cmocka.h>
 
 enum {
-    LONG = 10, BYTE, DOUBLE, STRING, SYMBOL, CLASS, METHOD, FRAME, TRACE, STATE, NOVELTY,
-    SAMPLE, WALL_SAMPLE, PARK, SETTING, NOVEL_EVENT, UNDESCRIBED,
+    LONG = 10,
+    BYTE,
+    DOUBLE,
+    STRING,
+    SYMBOL,
+    CLASS,
+    METHOD,
+    FRAME,
+    TRACE,
+    STATE,
+    NOVELTY,
+    SAMPLE,
+    WALL_SAMPLE,
+    PARK,
+    SETTING,
+    NOVEL_EVENT,
+    UNDESCRIBED,
 };
 
-enum { RUNNABLE = 1, SLEEPING };
+enum {
+    RUNNABLE = 1,
+    SLEEPING
+};
 
 /* Fields stand in an unusual order, among unknown ones. */
 static const struct {
@@ -29,17 +47,24 @@ static const struct {
     [STRING] = {"java.lang.String"},
     [SYMBOL] = {"jdk.types.Symbol", {{"string", STRING}}},
     [CLASS] = {"java.lang.Class", {{"hidden", BYTE}, {"name", SYMBOL, "constantPool"}}},
-    [METHOD] = {"jdk.types.Method", {{"name", SYMBOL, "constantPool"}, {"type", CLASS, "constantPool"}}},
+    [METHOD] = {"jdk.types.Method",
+                {{"name", SYMBOL, "constantPool"}, {"type", CLASS, "constantPool"}}},
     [FRAME] = {"jdk.types.StackFrame", {{"lineNumber", LONG}, {"method", METHOD, "constantPool"}}},
     [TRACE] = {"jdk.types.StackTrace", {{"frames", FRAME, "dimension"}}},
     [STATE] = {"jdk.types.ThreadState", {{"name", STRING}}},
     [NOVELTY] = {"future.Novelty", {{"ratio", DOUBLE}, {"notes", STRING, "dimension"}}},
     [SAMPLE] = {"jdk.ExecutionSample",
-                {{"state", STATE, "constantPool"}, {"stackTrace", TRACE, "constantPool"},
-                 {"contextId", LONG}, {"spanId", LONG}, {"spanName", LONG}, {"traceIdLo", LONG},
+                {{"state", STATE, "constantPool"},
+                 {"stackTrace", TRACE, "constantPool"},
+                 {"contextId", LONG},
+                 {"spanId", LONG},
+                 {"spanName", LONG},
+                 {"traceIdLo", LONG},
                  {"mood", LONG}}},
     [WALL_SAMPLE] = {"profiler.WallClockSample",
-                     {{"state", STATE, "constantPool"}, {"stackTrace", TRACE, "constantPool"}, {"samples", LONG}}},
+                     {{"state", STATE, "constantPool"},
+                      {"stackTrace", TRACE, "constantPool"},
+                      {"samples", LONG}}},
     [PARK] = {"jdk.ThreadPark", {{"duration", LONG}, {"stackTrace", TRACE, "constantPool"}}},
     [SETTING] = {"jdk.ActiveSetting", {{"id", LONG}, {"name", STRING}, {"value", STRING}}},
     [NOVEL_EVENT] = {"future.Event", {{"novelty", NOVELTY}}},
@@ -59,12 +84,14 @@ static void put_event(struct buffer *out, uint8_t class, struct bytes fields)
 }
 
 #define EVENT(out, class, ...) \
-    put_event(out, class, (struct bytes){(const uint8_t[]){__VA_ARGS__}, sizeof((uint8_t[]){__VA_ARGS__})})
+    put_event(out, class,      \
+              (struct bytes){(const uint8_t[]){__VA_ARGS__}, sizeof((uint8_t[]){__VA_ARGS__})})
 
 static void put_setting(struct buffer *out, const char *name, const char *value)
 {
     struct buffer fields = {out->arena};
-    buffer_printf(&fields, "%c\3%c%s\3%c%s", SAMPLE, (int)strlen(name), name, (int)strlen(value), value);
+    buffer_printf(&fields, "%c\3%c%s\3%c%s", SAMPLE, (int)strlen(name), name, (int)strlen(value),
+                  value);
     put_event(out, SETTING, buffer_bytes(&fields));
 }
 
@@ -96,13 +123,14 @@ static void put_metadata(struct buffer *out)
         while (classes[id].fields[count].name)
             count++;
         put_element(&tree, &strings, count,
-                    (const char *[]){"class", "name", classes[id].name, "id", arena_printf(arena, "%d", id), NULL});
+                    (const char *[]){"class", "name", classes[id].name, "id",
+                                     arena_printf(arena, "%d", id), NULL});
         for (size_t i = 0; i < count; i++) {
             const char *flag = classes[id].fields[i].flag;
             put_element(&tree, &strings, 0,
                         (const char *[]){"field", "name", classes[id].fields[i].name, "class",
-                                         arena_printf(arena, "%d", classes[id].fields[i].class), flag,
-                                         flag && flag[0] == 'd' ? "1" : "true", NULL});
+                                         arena_printf(arena, "%d", classes[id].fields[i].class),
+                                         flag, flag && flag[0] == 'd' ? "1" : "true", NULL});
         }
     }
     buffer_append(&fields, BYTES("\0\0\0"));
@@ -136,14 +164,17 @@ static void put_constants(struct buffer *out)
 
 static struct bytes chunk_of(const struct buffer *events)
 {
-    enum { HEADER_BYTES = 68 };
+    enum {
+        HEADER_BYTES = 68
+    };
     struct buffer body = {events->arena}, out = {events->arena};
     buffer_append(&body, buffer_bytes(events));
     put_constants(&body);
     size_t metadata = HEADER_BYTES + body.size;
     put_metadata(&body);
     buffer_append(&out, BYTES("FLR\0\0\2\0\1"));
-    const uint64_t words[] = {HEADER_BYTES + body.size, 0, metadata, START_NS, 5, 0, TICKS_PER_SECOND};
+    const uint64_t words[] = {HEADER_BYTES + body.size, 0, metadata, START_NS, 5, 0,
+                              TICKS_PER_SECOND};
     for (size_t i = 0; i < COUNT_OF(words); i++)
         buffer_u64(&out, __builtin_bswap64(words[i]));
     buffer_append(&out, BYTES("\0\0\0\1"));
@@ -201,7 +232,8 @@ static void wall_clock_samples_of_running_threads_are_cpu_time_too(void **state)
     EVENT(&events, WALL_SAMPLE, SLEEPING, 1, 4);
     put_setting(&events, "event", "wall");
     put_setting(&events, "interval", "1");
-    assert_string_equal(format_rig_read(rig, FORMAT_JFR, chunk_of(&events)), "App.main 3 || App.main 8");
+    assert_string_equal(format_rig_read(rig, FORMAT_JFR, chunk_of(&events)),
+                        "App.main 3 || App.main 8");
     assert_string_equal(format_rig_labels(rig), "jfr_event=wall jfr_event=wall");
 }
 
@@ -221,9 +253,13 @@ static void ticks_become_nanoseconds_in_every_chunk(void **state)
 
 static struct bytes labels_snapshot(struct arena *arena)
 {
-    static const char *const strings[] = {"", "user", "ann", "profile_id", "00000000000000ff", "GET /"};
+    static const char *const strings[] = {"",     "user", "ann", "profile_id", "00000000000000ff",
+                                          "GET /"};
     struct buffer out = {arena};
-    wire_put_bytes(&out, 1, BYTES("\x08\x01\x12\x0c" "\x0a\x04\x08\x01\x10\x02" "\x0a\x04\x08\x03\x10\x04"));
+    wire_put_bytes(&out, 1,
+                   BYTES("\x08\x01\x12\x0c"
+                         "\x0a\x04\x08\x01\x10\x02"
+                         "\x0a\x04\x08\x03\x10\x04"));
     for (size_t i = 1; i < COUNT_OF(strings); i++) {
         size_t entry = wire_begin(&out, 2);
         wire_put_varint(&out, 1, i);
@@ -239,7 +275,8 @@ static void the_sdks_labels_and_spans_reach_the_samples(void **state)
     struct buffer events = {&rig->arena};
     put_setting(&events, "interval", "1");
     EVENT(&events, SAMPLE, RUNNABLE, 1, 1, 0, 0, 0, 0);
-    EVENT(&events, SAMPLE, RUNNABLE, 1, 99, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0xfe, 5, 7, 0);
+    EVENT(&events, SAMPLE, RUNNABLE, 1, 99, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0x80, 0xfe, 5,
+          7, 0);
     rig->options.jfr_labels = labels_snapshot(&rig->arena);
     assert_string_equal(format_rig_read(rig, FORMAT_JFR, chunk_of(&events)),
                         "App.main{user=ann} 1 | App.main{span_name=GET /} 1");

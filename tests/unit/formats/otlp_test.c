@@ -12,23 +12,25 @@
 
 /* The dictionary of the JSON requests. Stack 1 is main, 2 is main;work;tiny with the last inlined,
  * and 3 is main calling an unnamed frame. */
-#define DICTIONARY                                                                                \
-    "{'stringTable':['','events','count','main','work','tiny','app','thread.id','job-kind',"      \
-    "'service.name','process.pid','profile.frame.type','process.executable.build_id.htlhash',"    \
-    "'thread.name','%s','%s','%s','%s'],"                                                         \
-    "'functionTable':[{},{'nameStrindex':3},{'nameStrindex':4},{'systemNameStrindex':5}],"        \
-    "'mappingTable':[{},{'memoryStart':4096,'memoryLimit':9000,'filenameStrindex':6,"             \
-    "'attributeIndices':[6]}],"                                                                   \
-    "'locationTable':[{},{'lines':[{'functionIndex':1,'line':3}]},"                               \
-    "{'lines':[{'functionIndex':3},{'functionIndex':2}]},"                                        \
-    "{'mappingIndex':1,'address':'4660','attributeIndices':[5]}],"                                \
-    "'stackTable':[{},{'locationIndices':[1]},{'locationIndices':[2,1]},{'locationIndices':[3,1]}]," \
-    "'linkTable':[{},{'traceId':'AAECAwQFBgcICQoLDA0ODw==','spanId':'01020304050607FF'}],"        \
-    "'attributeTable':[{},{'keyStrindex':7,'value':{'intValue':'42'}},"                           \
-    "{'keyStrindex':8,'value':{'stringValueStrindex':4}},"                                        \
+#define DICTIONARY                                                                                 \
+    "{'stringTable':['','events','count','main','work','tiny','app','thread.id','job-kind',"       \
+    "'service.name','process.pid','profile.frame.type','process.executable.build_id.htlhash',"     \
+    "'thread.name','%s','%s','%s','%s'],"                                                          \
+    "'functionTable':[{},{'nameStrindex':3},{'nameStrindex':4},{'systemNameStrindex':5}],"         \
+    "'mappingTable':[{},{'memoryStart':4096,'memoryLimit':9000,'filenameStrindex':6,"              \
+    "'attributeIndices':[6]}],"                                                                    \
+    "'locationTable':[{},{'lines':[{'functionIndex':1,'line':3}]},"                                \
+    "{'lines':[{'functionIndex':3},{'functionIndex':2}]},"                                         \
+    "{'mappingIndex':1,'address':'4660','attributeIndices':[5]}],"                                 \
+    "'stackTable':[{},{'locationIndices':[1]},{'locationIndices':[2,1]},{'locationIndices':[3,1]}" \
+    "],"                                                                                           \
+    "'linkTable':[{},{'traceId':'AAECAwQFBgcICQoLDA0ODw==','spanId':'01020304050607FF'}],"         \
+    "'attributeTable':[{},{'keyStrindex':7,'value':{'intValue':'42'}},"                            \
+    "{'keyStrindex':8,'value':{'stringValueStrindex':4}},"                                         \
     "{'keyStrindex':9,'value':{'stringValue':'other'}},{'keyStrindex':10,'value':{'intValue':8}}," \
-    "{'keyStrindex':11,'value':{'stringValue':'native'}},"                                        \
-    "{'keyStrindex':12,'value':{'stringValue':'ab'}},{'keyStrindex':13,'value':{'stringValue':'t'}}]}"
+    "{'keyStrindex':11,'value':{'stringValue':'native'}},"                                         \
+    "{'keyStrindex':12,'value':{'stringValue':'ab'}},{'keyStrindex':13,'value':{'stringValue':'t'" \
+    "}}]}"
 
 #define EVENTS(samples) "{'sampleType':{'typeStrindex':1,'unitStrindex':2},'samples':[" samples "]}"
 
@@ -57,12 +59,14 @@ static const struct sample_extra *extra_of(struct format_rig *rig, size_t sample
 static void every_shape_of_sample_is_read(void **state)
 {
     struct format_rig *rig = *state;
-    struct bytes request = request_of(rig, EVENTS("{'stackIndex':1,'timestampsUnixNano':['7',8]},"
-                                                  "{'stackIndex':2,'values':[5]},"
-                                                  "{'stackIndex':3,'values':[3,4],'timestampsUnixNano':[1,2]},"
-                                                  "{'values':[1,2]}"));
-    assert_string_equal(format_rig_read(rig, FORMAT_DETECT, request),
-                        "main 1 | main 1 | main;work;tiny 5 | main;app+0x1234 3 | main;app+0x1234 4 |  3");
+    struct bytes request =
+        request_of(rig, EVENTS("{'stackIndex':1,'timestampsUnixNano':['7',8]},"
+                               "{'stackIndex':2,'values':[5]},"
+                               "{'stackIndex':3,'values':[3,4],'timestampsUnixNano':[1,2]},"
+                               "{'values':[1,2]}"));
+    assert_string_equal(
+        format_rig_read(rig, FORMAT_DETECT, request),
+        "main 1 | main 1 | main;work;tiny 5 | main;app+0x1234 3 | main;app+0x1234 4 |  3");
     assert_int_equal(extra_of(rig, 1)->time_ns, 8);
     assert_true(format_rig_leaf(rig, 0, 2)->inlined);
     assert_int_equal(format_rig_leaf(rig, 0, 3)->address_kind, ADDRESS_ELF_VIRTUAL);
@@ -74,8 +78,10 @@ static void processes_threads_and_spans_stay_out_of_the_series(void **state)
     struct format_rig *rig = *state;
     struct bytes request = request_with(
         rig,
-        "{'key':'service.name','value':{'stringValue':'shop'}},{'key':'process.pid','value':{'intValue':7}},"
-        "{'key':'thread.name','value':{'stringValue':'r'}},{'key':'cpu.logical_number','value':{'intValue':0}},"
+        "{'key':'service.name','value':{'stringValue':'shop'}},{'key':'process.pid','value':{'"
+        "intValue':7}},"
+        "{'key':'thread.name','value':{'stringValue':'r'}},{'key':'cpu.logical_number','value':{'"
+        "intValue':0}},"
         "{'keyStrindex':8,'value':{'arrayValue':{'values':[{'stringValueStrindex':3}]}}},"
         "{'key':'on','value':{'boolValue':true}}",
         EVENTS("{'stackIndex':1,'values':[1],'attributeIndices':[1,2,7],'linkIndex':1},"
@@ -95,9 +101,10 @@ static void processes_threads_and_spans_stay_out_of_the_series(void **state)
     format_rig_starve(rig, FORMAT_OTLP_JSON, request);
 }
 
-#define TYPED(type, unit) \
-    "{'sampleType':{'typeStrindex':" #type ",'unitStrindex':" #unit "},'period':10," \
-    "'periodType':{'typeStrindex':16,'unitStrindex':17},'samples':[{'stackIndex':1,'values':[3]}]}"
+#define TYPED(type, unit)                                                                          \
+    "{'sampleType':{'typeStrindex':" #type ",'unitStrindex':" #unit "},'period':10,"               \
+    "'periodType':{'typeStrindex':16,'unitStrindex':17},'samples':[{'stackIndex':1,'values':[3]}]" \
+    "}"
 
 static void known_kinds_get_the_ids_that_sdks_give_them(void **state)
 {
@@ -107,29 +114,37 @@ static void known_kinds_get_the_ids_that_sdks_give_them(void **state)
         {"cpu", "ms", "", "", CPU, "main 3000000"},
         {"inuse_space", "By", "", "", "memory:inuse_space:bytes:space:bytes", "main 3"},
         {"off_cpu", "nanoseconds", "", "", "off_cpu:off_cpu:nanoseconds::", "main 3"},
-        {"delay", "nanoseconds", "contentions", "count", "mutex:delay:nanoseconds:contentions:count", "main 3"},
-        {"goroutine", "count", "goroutine", "count", "goroutines:goroutine:count:goroutine:count", "main 3"},
+        {"delay", "nanoseconds", "contentions", "count",
+         "mutex:delay:nanoseconds:contentions:count", "main 3"},
+        {"goroutine", "count", "goroutine", "count", "goroutines:goroutine:count:goroutine:count",
+         "main 3"},
         {"events", "count", "", "", "events:events:count::", "main 3"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        assert_string_equal(format_rig_read(rig, FORMAT_OTLP_JSON, request_with(rig, "", TYPED(14, 15), cases[i])),
-                            cases[i][5]);
+        assert_string_equal(
+            format_rig_read(rig, FORMAT_OTLP_JSON, request_with(rig, "", TYPED(14, 15), cases[i])),
+            cases[i][5]);
         assert_string_equal(format_rig_types(rig), cases[i][4]);
     }
     /* A pprof file has both the counts and the time that they stand for. */
-    assert_string_equal(format_rig_read(rig, FORMAT_OTLP_JSON,
-                                        request_with(rig, "", TYPED(14, 15) "," TYPED(16, 17), cases[0])),
-                        "main 3 || main 3");
+    assert_string_equal(
+        format_rig_read(rig, FORMAT_OTLP_JSON,
+                        request_with(rig, "", TYPED(14, 15) "," TYPED(16, 17), cases[0])),
+        "main 3 || main 3");
     assert_string_equal(format_rig_types(rig), "process_cpu:samples:count:cpu:nanoseconds " CPU);
 }
 
 static void a_faulty_profile_costs_only_itself(void **state)
 {
     struct format_rig *rig = *state;
-    struct bytes request = request_of(
-        rig, EVENTS("{'stackIndex':1,'values':[1]},{'stackIndex':-1,'values':[1]}") ","
-             EVENTS("{'stackIndex':1,'values':[2]}") "," EVENTS("{'stackIndex':1}") ","
-             EVENTS("{'values':[1,2],'timestampsUnixNano':[1]}") ",{'samples':[{'values':[1]}]}");
+    struct
+        bytes request = request_of(rig, EVENTS("{'stackIndex':1,'values':[1]},{'stackIndex':-1,'"
+                                               "values':[1]}") "," EVENTS("{'stackIndex':1,'values'"
+                                                                          ":[2]}") "," EVENTS(
+                                            "{'stackIndex':1}") "," EVENTS("{'values':[1,2],'"
+                                                                           "timestampsUnixNano':[1]"
+                                                                           "}") ",{'samples':[{'"
+                                                                                "values':[1]}]}");
     struct otlp_result result;
     assert_true(otlp_read(&rig->batch, request, OTLP_JSON, &rig->limits, &result, &rig->err));
     assert_string_equal(format_rig_samples(rig), "main 2");
@@ -165,9 +180,9 @@ static struct bytes protobuf_of(struct format_rig *rig, struct bytes profile, bo
     if (with_dictionary)
         wire_put_bytes(&out, 2,
                        BYTES("\x2a\0\x2a\6events\x2a\5count\x2a\4main" /* Strings. */
-                             "\x1a\0\x1a\2\x08\3"                       /* Functions. */
-                             "\x12\0\x12\4\x1a\2\x08\1"                 /* Locations. */
-                             "\x3a\0\x3a\3\x0a\1\1"));                  /* Stacks. */
+                             "\x1a\0\x1a\2\x08\3"                      /* Functions. */
+                             "\x12\0\x12\4\x1a\2\x08\1"                /* Locations. */
+                             "\x3a\0\x3a\3\x0a\1\1"));                 /* Stacks. */
     return buffer_bytes(&out);
 }
 
@@ -189,14 +204,16 @@ static void a_sample_of_five_is_five_in_every_revision(void **state)
         struct otlp_result result;
         struct bytes request = protobuf_of(rig, cases[i].profile, true);
         assert_string_equal(format_rig_read(rig, FORMAT_DETECT, request), "main 5");
-        assert_true(otlp_read(&rig->batch, request, OTLP_PROTOBUF, &rig->limits, &result, &rig->err));
+        assert_true(
+            otlp_read(&rig->batch, request, OTLP_PROTOBUF, &rig->limits, &result, &rig->err));
         assert_string_equal(result.revision, cases[i].revision);
     }
     struct bytes oldest = format_rig_json(
-        rig, "{'resourceProfiles':[{'scopeProfiles':[{'profiles':[{'sampleType':[{'typeStrindex':1}],"
-             "'locationIndices':[0],'sample':[{'locationsLength':1,'value':[5]}]}]}]}],"
-             "'dictionary':{'stringTable':['','events','main'],'functionTable':[{'nameStrindex':2}],"
-             "'locationTable':[{'line':[{}]}]}}");
+        rig,
+        "{'resourceProfiles':[{'scopeProfiles':[{'profiles':[{'sampleType':[{'typeStrindex':1}],"
+        "'locationIndices':[0],'sample':[{'locationsLength':1,'value':[5]}]}]}]}],"
+        "'dictionary':{'stringTable':['','events','main'],'functionTable':[{'nameStrindex':2}],"
+        "'locationTable':[{'line':[{}]}]}}");
     assert_string_equal(format_rig_read(rig, FORMAT_OTLP_JSON, oldest), "main 5");
 }
 
@@ -208,7 +225,8 @@ static void other_revisions_are_refused_by_name(void **state)
     format_rig_refuses(rig, FORMAT_OTLP,
                        protobuf_of(rig, BYTES("\x12\3\x22\1\5\x12\3\x1a\1\0\x30\1"), true),
                        "fit no one OTLP revision");
-    format_rig_refuses(rig, FORMAT_OTLP_JSON, request_of(rig, "{'stringTable':['']}"), "1.6 or older");
+    format_rig_refuses(rig, FORMAT_OTLP_JSON, request_of(rig, "{'stringTable':['']}"),
+                       "1.6 or older");
     format_rig_refuses(rig, FORMAT_OTLP_JSON, format_rig_json(rig, "{'resourceSpans':[]}"),
                        "not an OTLP profiles request");
     struct bytes whole = protobuf_of(rig, BYTES("\x12\5\x08\1\x22\1\5"), true);

@@ -68,10 +68,12 @@ static void types_labels_and_extras_come_back(void **state)
     assert_int_equal(copy->duration_ns, 9);
     assert_int_equal(copy->period, 1000);
     assert_int_equal(copy->client_id.size, 0);
-    assert_memory_equal(&rig->batch.extras.items[copy->samples.items[0].extra], &extra, sizeof extra);
+    assert_memory_equal(&rig->batch.extras.items[copy->samples.items[0].extra], &extra,
+                        sizeof extra);
 
     round_trip(rig, &batch, (struct otlp_write_options){.native_service_label = true});
-    assert_string_equal(format_rig_labels(rig), "service_name=shop,zone id=b service_name=shop,zone id=b");
+    assert_string_equal(format_rig_labels(rig),
+                        "service_name=shop,zone id=b service_name=shop,zone id=b");
 }
 
 static uint32_t string_of(struct batch *batch, const char *text)
@@ -84,7 +86,8 @@ static uint32_t string_of(struct batch *batch, const char *text)
 static const char *describe_frame(struct batch *batch, const struct frame *frame)
 {
     struct buffer out = {batch->arena};
-    const uint32_t strings[] = {frame->system_name, frame->file, frame->binary, frame->build_id, frame->kind};
+    const uint32_t strings[] = {frame->system_name, frame->file, frame->binary, frame->build_id,
+                                frame->kind};
     for (size_t i = 0; i < COUNT_OF(strings); i++)
         buffer_printf(&out, "%.*s ", BYTES_ARG(symbols_text(&batch->symbols, strings[i])));
     buffer_printf(&out, "%u %u %u %u %u %llu", frame->line, frame->column, frame->start_line,
@@ -98,9 +101,11 @@ static void frames_come_back_whole(void **state)
     struct batch b;
     assert_true(batch_init(&b, &rig->arena));
     struct profile *profile = add_profile(&b, 1);
-    uint32_t binary = string_of(&b, "/bin/app"), id = string_of(&b, "ab12"), kind = string_of(&b, "native");
+    uint32_t binary = string_of(&b, "/bin/app"), id = string_of(&b, "ab12"),
+             kind = string_of(&b, "native");
     const struct frame frames[] = {
-        {0, string_of(&b, "f"), string_of(&b, "_Z1f"), string_of(&b, "f.c"), binary, id, kind, 3, 4, 1},
+        {0, string_of(&b, "f"), string_of(&b, "_Z1f"), string_of(&b, "f.c"), binary, id, kind, 3, 4,
+         1},
         {0, string_of(&b, "g"), 0, 0, binary, id, kind, 9, .inlined = 1},
         {0x1000, 0, 0, 0, binary, id, kind, .address_kind = ADDRESS_FILE_OFFSET},
         {0x1000, 0, 0, 0, binary, id, .address_kind = ADDRESS_ELF_VIRTUAL},
@@ -141,7 +146,9 @@ static void split_requests_keep_their_size_and_every_value(void **state)
             VEC_EACH(value, &(*part)->values)
                 total += *value;
             assert_true(intern_add(&identities,
-                                   (*part)->client_id.size ? (*part)->client_id : INTERN_KEY((*part)->content_hash), &id));
+                                   (*part)->client_id.size ? (*part)->client_id
+                                                           : INTERN_KEY((*part)->content_hash),
+                                   &id));
         }
         assert_int_equal(total, 900);
         assert_int_equal(identities.keys.count, rig->batch.profiles.count);

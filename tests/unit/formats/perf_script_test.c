@@ -6,18 +6,18 @@
 
 #include <cmocka.h>
 
-static const struct bytes with_graphs = BYTES_INIT(
-    "# cmdline : perf record -g\n"
-    "my app 2 12/13 [001]     5.25:       1000 cpu-clock:pppH: \n"
-    "\t     4a0 tiny+0x1 (inlined)\n"
-    "  app.c:12\n"
-    "\t     4a0 std::map<int, int>::at(int) const+0x1f (/bin/app (deleted))\n"
-    "\t     4c0 [unknown] (/lib/libc.so.6)\n"
-    "\t7f001234 [unknown] ([unknown])\n"
-    "\n"
-    "cc 14     6.50:        500 cpu-clock:pppH: \n"
-    "\tffffffff8100013e clear_page+0x76 ([kernel.kallsyms])\n"
-    "cc 14     6.75:        250 cpu-clock:pppH: \n");
+static const struct bytes with_graphs =
+    BYTES_INIT("# cmdline : perf record -g\n"
+               "my app 2 12/13 [001]     5.25:       1000 cpu-clock:pppH: \n"
+               "\t     4a0 tiny+0x1 (inlined)\n"
+               "  app.c:12\n"
+               "\t     4a0 std::map<int, int>::at(int) const+0x1f (/bin/app (deleted))\n"
+               "\t     4c0 [unknown] (/lib/libc.so.6)\n"
+               "\t7f001234 [unknown] ([unknown])\n"
+               "\n"
+               "cc 14     6.50:        500 cpu-clock:pppH: \n"
+               "\tffffffff8100013e clear_page+0x76 ([kernel.kallsyms])\n"
+               "cc 14     6.75:        250 cpu-clock:pppH: \n");
 
 static void call_graphs_give_stacks(void **state)
 {
@@ -47,7 +47,8 @@ static void any_choice_of_fields_is_read(void **state)
          "f{comm=app} 9"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_string_equal(format_rig_read(rig, FORMAT_DETECT, bytes_of(cases[i][0])), cases[i][1]);
+        assert_string_equal(format_rig_read(rig, FORMAT_DETECT, bytes_of(cases[i][0])),
+                            cases[i][1]);
 }
 
 static void each_event_has_its_own_type(void **state)
@@ -58,7 +59,8 @@ static void each_event_has_its_own_type(void **state)
                                     "a 7 [0] 1.3: sched:sched_switch: prev_comm=a\n\t2 g (/a)\n");
     assert_string_equal(format_rig_read(rig, FORMAT_PERF_SCRIPT, file),
                         "f{comm=a} 300 | f{comm=a} 200 || g{comm=a} 1");
-    assert_string_equal(format_rig_types(rig), "perf:cycles:count:: perf:sched_sched_switch:count::");
+    assert_string_equal(format_rig_types(rig),
+                        "perf:cycles:count:: perf:sched_sched_switch:count::");
     rig->options.rate_stated = true;
     rig->options.rate_hz = 1000;
     assert_string_equal(format_rig_read(rig, FORMAT_PERF_SCRIPT, file),
@@ -68,9 +70,11 @@ static void each_event_has_its_own_type(void **state)
 static void other_text_is_told_apart(void **state)
 {
     struct format_rig *rig = *state;
-    format_rig_refuses(rig, FORMAT_PERF_SCRIPT, BYTES("\nmain;work 3\n"), "line 2: \"main;work 3\"");
-    assert_string_equal(format_rig_read(rig, FORMAT_DETECT, BYTES("process 12 main: add 1\nadd 2\n")),
-                        "process 12 main: add 10000000 | add 20000000");
+    format_rig_refuses(rig, FORMAT_PERF_SCRIPT, BYTES("\nmain;work 3\n"),
+                       "line 2: \"main;work 3\"");
+    assert_string_equal(
+        format_rig_read(rig, FORMAT_DETECT, BYTES("process 12 main: add 1\nadd 2\n")),
+        "process 12 main: add 10000000 | add 20000000");
 }
 
 int main(void)

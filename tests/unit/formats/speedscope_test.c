@@ -24,8 +24,9 @@ static struct bytes sampled(struct format_rig *rig, const char *unit, const char
 
 static struct bytes evented(struct format_rig *rig, const char *events)
 {
-    return file_of(rig, arena_printf(&rig->arena, "{'type':'evented','unit':'microseconds','events':[%s]}",
-                                     events));
+    return file_of(rig,
+                   arena_printf(&rig->arena,
+                                "{'type':'evented','unit':'microseconds','events':[%s]}", events));
 }
 
 static void weights_convert_by_their_unit_before_rounding(void **state)
@@ -51,9 +52,10 @@ static void weights_convert_by_their_unit_before_rounding(void **state)
 static void time_between_events_goes_to_the_open_frames(void **state)
 {
     struct format_rig *rig = *state;
-    struct bytes file = evented(rig, "{'type':'O','frame':0,'at':5},{'type':'O','frame':1,'at':6},"
-                                     "{'type':'C','frame':1,'at':8.5},{'type':'C','frame':0,'at':9},"
-                                     "{'type':'O','frame':1,'at':20},{'type':'C','frame':1,'at':21}");
+    struct bytes file =
+        evented(rig, "{'type':'O','frame':0,'at':5},{'type':'O','frame':1,'at':6},"
+                     "{'type':'C','frame':1,'at':8.5},{'type':'C','frame':0,'at':9},"
+                     "{'type':'O','frame':1,'at':20},{'type':'C','frame':1,'at':21}");
     assert_string_equal(format_rig_read(rig, FORMAT_SPEEDSCOPE, file),
                         "a 1000 | a;bé🔥 2500 | a 500 | bé🔥 1000");
     assert_int_equal(format_rig_leaf(rig, 0, 1)->line, 7);
@@ -64,7 +66,8 @@ static void equal_profiles_of_one_file_stay_apart(void **state)
 {
     struct format_rig *rig = *state;
 #define ONE "{'type':'sampled','name':'t','unit':'bytes','samples':[[0]],'weights':[1]}"
-    assert_string_equal(format_rig_read(rig, FORMAT_SPEEDSCOPE, file_of(rig, ONE "," ONE)), "a 1 || a 1");
+    assert_string_equal(format_rig_read(rig, FORMAT_SPEEDSCOPE, file_of(rig, ONE "," ONE)),
+                        "a 1 || a 1");
     assert_string_equal(format_rig_labels(rig), "profile_name=t profile_name=t");
     assert_int_not_equal(rig->batch.profiles.items[0]->content_hash,
                          rig->batch.profiles.items[1]->content_hash);
@@ -78,7 +81,8 @@ static void faults_name_the_profile_and_the_place(void **state)
         const char *cause;
     } cases[] = {
         {sampled(rig, "none", "[2]", "1"), "frame 2 is not among the file's 2"},
-        {sampled(rig, "none", "[[0]]", "1"), "profile 1 (\"\"): JSON line 1, column 41: expected a number"},
+        {sampled(rig, "none", "[[0]]", "1"),
+         "profile 1 (\"\"): JSON line 1, column 41: expected a number"},
         {sampled(rig, "none", "[0],[0]", "1"), "fewer weights"},
         {sampled(rig, "none", "[0]", "1,1"), "more weights"},
         {sampled(rig, "none", "[0]", "-1"), "negative"},

@@ -84,7 +84,8 @@ const char *format_rig_read(struct format_rig *rig, enum format format, struct b
     assert_true(arena_copy(&brief, in, &in));
     bool read = format_read(&rig->batch, format, in, &rig->options, &rig->report, &rig->err);
     arena_release(&brief);
-    return read ? format_rig_samples(rig) : arena_printf(&rig->arena, "refused: %s", rig->err.message);
+    return read ? format_rig_samples(rig)
+                : arena_printf(&rig->arena, "refused: %s", rig->err.message);
 }
 
 const struct frame *format_rig_leaf(const struct format_rig *rig, size_t profile, size_t sample)
@@ -94,7 +95,8 @@ const struct frame *format_rig_leaf(const struct format_rig *rig, size_t profile
     return &symbols->frames.items[symbols->stacks.nodes.items[stack].key];
 }
 
-void format_rig_refuses(struct format_rig *rig, enum format format, struct bytes in, const char *cause)
+void format_rig_refuses(struct format_rig *rig, enum format format, struct bytes in,
+                        const char *cause)
 {
     const char *outcome = format_rig_read(rig, format, in);
     if (!bytes_has_prefix(bytes_of(outcome), BYTES("refused: ")) || !strstr(outcome, cause))
@@ -123,7 +125,9 @@ void format_rig_starve(struct format_rig *rig, enum format format, struct bytes 
 
 struct bytes format_rig_json(struct format_rig *rig, const char *format, ...)
 {
-    enum { MOST_BYTES = 16384 };
+    enum {
+        MOST_BYTES = 16384
+    };
     char *text = arena_alloc(&rig->arena, MOST_BYTES);
     va_list arguments;
     va_start(arguments, format);

@@ -15,7 +15,8 @@ struct format_rig {
 /* For cmocka: *state is a rig with the default limits. */
 int format_rig_setup(void **state);
 int format_rig_teardown(void **state);
-#define FORMAT_TEST(test) cmocka_unit_test_setup_teardown(test, format_rig_setup, format_rig_teardown)
+#define FORMAT_TEST(test) \
+    cmocka_unit_test_setup_teardown(test, format_rig_setup, format_rig_teardown)
 
 /* Empties the batch. Earlier results stay valid. */
 void format_rig_reset(struct format_rig *rig);
@@ -35,7 +36,8 @@ const char *format_rig_labels(struct format_rig *rig);
 const struct frame *format_rig_leaf(const struct format_rig *rig, size_t profile, size_t sample);
 
 /* The file is refused with a message that holds `cause`. */
-void format_rig_refuses(struct format_rig *rig, enum format format, struct bytes in, const char *cause);
+void format_rig_refuses(struct format_rig *rig, enum format format, struct bytes in,
+                        const char *cause);
 
 /* Fails each allocation in turn: each is reported, until the file reads as it does undisturbed. */
 void format_rig_starve(struct format_rig *rig, enum format format, struct bytes in);
