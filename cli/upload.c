@@ -1,6 +1,7 @@
 /* `flarestack upload`: reads profile files here, where their faults can be explained, and sends
  * what they hold. */
 #include <errno.h>
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "cli/command.h"
@@ -275,11 +276,11 @@ static bool run(struct invocation *invocation, struct err *err)
         if (!upload_file(&u, invocation->arguments.items[i], err))
             return err_wrap(err, "%s", invocation->arguments.items[i]);
     if (u.type)
-        printf("\nTo see it:\n  flarestack top%s --service %s --type %s --from %lld --to %lld\n",
+        printf("\nTo see it:\n  flarestack top%s --service %s --type %s --from %" PRId64
+               " --to %" PRId64 "\n",
                command_client_arguments(invocation), command_shell_quote(invocation, u.service),
-               command_shell_quote(invocation, u.type),
-               (long long)(u.range.from_ns / NS_PER_SECOND),
-               (long long)(u.range.to_ns / NS_PER_SECOND + 1));
+               command_shell_quote(invocation, u.type), u.range.from_ns / NS_PER_SECOND,
+               u.range.to_ns / NS_PER_SECOND + 1);
     return true;
 }
 

@@ -32,13 +32,13 @@ static bool step_in_tree(struct node_list *list, struct bytes text, bool has_val
 static bool step_in_trie(struct node_list *list, struct bytes text, bool has_value,
                          struct level *level, struct stack_path *stack)
 {
-    list->joined.size = level->frame_to;
+    size_t start = list->joined.size = level->frame_to;
     buffer_append(&list->joined, text);
     if (list->joined.failed)
         return reading_no_memory(list->r);
     struct bytes joined = buffer_bytes(&list->joined);
-    for (; level->frame_to < joined.size; level->frame_to++) {
-        if (joined.data[level->frame_to] != ';')
+    for (; level->frame_to - start < text.size; level->frame_to++) {
+        if (text.data[level->frame_to - start] != ';')
             continue;
         struct bytes frame = bytes_slice(joined, level->frame_from, level->frame_to);
         if (!reading_call_name(list->r, &level->path, frame))
@@ -57,6 +57,8 @@ static bool read_nodes(struct reading *r, struct bytes in, node_step step)
     if (!measure_of_numbers(r, &measure) || !(profile = measure_add_profile(r, &measure)))
         return false;
     struct node_list list = {r, .joined.arena = r->scratch};
+    if (!buffer_grow(&list.joined, KIB))
+        return reading_no_memory(r);
     struct reader reader = reader_of(in);
     VEC(struct level) levels = {0};
     if (in.size && !VEC_PUSH(r->scratch, &levels, (struct level){.children_left = 1}))

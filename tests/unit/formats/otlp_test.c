@@ -137,14 +137,17 @@ static void known_kinds_get_the_ids_that_sdks_give_them(void **state)
 static void a_faulty_profile_costs_only_itself(void **state)
 {
     struct format_rig *rig = *state;
-    struct
-        bytes request = request_of(rig, EVENTS("{'stackIndex':1,'values':[1]},{'stackIndex':-1,'"
-                                               "values':[1]}") "," EVENTS("{'stackIndex':1,'values'"
-                                                                          ":[2]}") "," EVENTS(
-                                            "{'stackIndex':1}") "," EVENTS("{'values':[1,2],'"
-                                                                           "timestampsUnixNano':[1]"
-                                                                           "}") ",{'samples':[{'"
-                                                                                "values':[1]}]}");
+    static const char *const profiles[] = {
+        EVENTS("{'stackIndex':1,'values':[1]},{'stackIndex':-1,'values':[1]}"),
+        EVENTS("{'stackIndex':1,'values':[2]}"),
+        EVENTS("{'stackIndex':1}"),
+        EVENTS("{'values':[1,2],'timestampsUnixNano':[1]}"),
+        "{'samples':[{'values':[1]}]}",
+    };
+    const char *list = profiles[0];
+    for (size_t i = 1; i < COUNT_OF(profiles); i++)
+        list = arena_printf(&rig->arena, "%s,%s", list, profiles[i]);
+    struct bytes request = request_of(rig, list);
     struct otlp_result result;
     assert_true(otlp_read(&rig->batch, request, OTLP_JSON, &rig->limits, &result, &rig->err));
     assert_string_equal(format_rig_samples(rig), "main 2");
