@@ -31,7 +31,6 @@ struct transport {
     void (*resume)(struct exchange *exchange);
     /* Sends exchange->answer, then releases the exchange. */
     void (*send)(struct exchange *exchange);
-    bool has_trailers;
 };
 
 enum stage {

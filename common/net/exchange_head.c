@@ -136,10 +136,6 @@ static bool check_protocol(struct exchange *exchange, const struct media_type *m
                        "application/grpc, not \"%.*s\"",
                        BYTES_ARG(request_header(request, "content-type")));
     }
-    if (media->protocol == PROTOCOL_GRPC && !exchange->transport->has_trailers) {
-        *http_status = 505;
-        return err_set(err, ERR_INVALID, "gRPC needs HTTP/2; a proxy may have downgraded it");
-    }
     return true;
 }
 
@@ -258,8 +254,7 @@ bool exchange_read_head(struct exchange *exchange, struct bytes method, struct b
     /* First, so that even an unknown route is refused in the caller's protocol. */
     const struct media_type *media = find_media_type(request);
     if (media) {
-        bool speakable = media->protocol != PROTOCOL_GRPC || exchange->transport->has_trailers;
-        request->protocol = speakable ? media->protocol : PROTOCOL_CONNECT;
+        request->protocol = media->protocol;
         request->codec = media->codec;
         exchange->content_type = media->name;
     }

@@ -90,18 +90,32 @@ static void on_continue_sent(h2o_socket_t *socket, const char *error)
         send_answer(self->exchange);
 }
 
-static struct bytes format_head(struct exchange *exchange, bool keep_alive)
+static void put_fields(struct buffer *out, const header_list *fields)
 {
-    const struct answer *answer = &exchange->answer;
-    struct buffer head = {&exchange->answer_arena};
-    buffer_printf(&head, "HTTP/1.1 %d %s\r\ndate: %s\r\n", answer->status,
+    VEC_EACH(field, fields)
+        buffer_printf(out, "%s: %s\r\n", field->name.data, field->value.data);
+}
+
+/* Writes what stands before and after the body. gRPC's trailers need a chunked body, or without a
+ * body they join the head. The protocol asks for HTTP/2, but Go's clients do not insist. */
+static void frame_answer(const struct answer *answer, bool keep_alive, struct buffer *before,
+                         struct buffer *after)
+{
+    size_t size = answer_size(answer);
+    bool chunked = answer->trailers.count && size;
+    buffer_printf(before, "HTTP/1.1 %d %s\r\ndate: %s\r\n", answer->status,
                   status_reason(answer->status), http_date((char[HTTP_DATE_BYTES]){0}));
-    if (answer_has_length(answer))
-        buffer_printf(&head, "content-length: %zu\r\n", answer_size(answer));
-    VEC_EACH(header, &answer->headers)
-        buffer_printf(&head, "%s: %s\r\n", header->name.data, header->value.data);
-    buffer_text(&head, keep_alive ? "\r\n" : "connection: close\r\n\r\n");
-    return head.failed ? (struct bytes){0} : buffer_bytes(&head);
+    if (!chunked && (answer_has_length(answer) || answer->trailers.count))
+        buffer_printf(before, "content-length: %zu\r\n", size);
+    put_fields(before, &answer->headers);
+    if (!keep_alive)
+        buffer_text(before, "connection: close\r\n");
+    if (chunked) {
+        buffer_printf(before, "transfer-encoding: chunked\r\n\r\n%zx\r\n", size);
+        buffer_text(after, "\r\n0\r\n");
+    }
+    put_fields(chunked ? after : before, &answer->trailers);
+    buffer_text(chunked ? after : before, "\r\n");
 }
 
 static void send_answer(struct exchange *exchange)
@@ -116,16 +130,19 @@ static void send_answer(struct exchange *exchange)
     self->keep_alive &= self->phase == PHASE_ANSWER && !connection->winding_down;
     self->phase = PHASE_ANSWER;
 
-    h2o_iovec_t pieces[1 + COUNT_OF(exchange->answer.pieces)];
+    struct buffer before = {&exchange->answer_arena}, after = {&exchange->answer_arena};
+    const struct bytes *body = exchange->answer.pieces;
+    frame_answer(&exchange->answer, self->keep_alive, &before, &after);
+    struct bytes parts[] = {buffer_bytes(&before), body[0], body[1], body[2], buffer_bytes(&after)};
+    h2o_iovec_t pieces[COUNT_OF(parts)];
     size_t count = 0;
-    pieces[count++] = socket_piece(format_head(exchange, self->keep_alive));
-    for (size_t i = 0; i < COUNT_OF(exchange->answer.pieces) && !self->is_head; i++)
-        if (exchange->answer.pieces[i].size)
-            pieces[count++] = socket_piece(exchange->answer.pieces[i]);
-    if (pieces[0].len)
-        h2o_socket_write(connection->socket, pieces, count, on_answer_sent);
-    else
+    for (size_t i = 0; i < (self->is_head ? 1 : COUNT_OF(parts)); i++)
+        if (parts[i].size)
+            pieces[count++] = socket_piece(parts[i]);
+    if (before.failed || after.failed)
         connection_close(connection);
+    else
+        h2o_socket_write(connection->socket, pieces, count, on_answer_sent);
 }
 
 static void resume(struct exchange *exchange)

@@ -169,7 +169,7 @@ static void send_answer(struct exchange *exchange)
     flush(self);
 }
 
-static const struct transport transport = {resume, send_answer, .has_trailers = true};
+static const struct transport transport = {resume, send_answer};
 
 static bool opens_request(const nghttp2_frame *frame)
 {

@@ -57,7 +57,6 @@ static const struct {
     {502, ERR_UNAVAILABLE, "Bad Gateway"},
     {503, ERR_UNAVAILABLE, "Service Unavailable"},
     {504, ERR_TIMEOUT, "Gateway Timeout"},
-    {505, ERR_INVALID, "HTTP Version Not Supported"},
 };
 
 struct status status_of(enum err_code code)

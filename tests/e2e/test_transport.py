@@ -237,9 +237,8 @@ def test_a_handlers_header_cannot_start_another(server):
         (gzip.compress(b"{}")[:-5], JSON | {"Content-Encoding": "gzip"}, 400, "truncated"),
         (gzip.compress(bytes(9 * MIB)), PROTO | {"Content-Encoding": "gzip"}, 413, "--max-body"),
         (b"{}", JSON | {"Connect-Timeout-Ms": "soon"}, 400, "not a timeout"),
-        (frame(b""), {"Content-Type": "application/grpc"}, 505, "HTTP/2"),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_a_bad_call_is_refused_with_its_cause(server, body, headers, status, words):
     refused = server.metric("test_refused_total")
@@ -321,6 +320,17 @@ def test_a_stream_can_be_answered_on_its_first_message(channel, size):
     answers = channel.stream_stream("/test.Test/First")(messages(), timeout=PATIENCE_SECONDS / 2)
     assert list(answers) == [pair("x" * size)]
     answered.set()
+
+
+def test_grpc_over_http_1_as_profilecli_speaks_it(server):
+    def call(path):
+        options = ["-i", "-H", "Content-Type: application/grpc", "--data-binary", "@-"]
+        return server.curl(path, *options, input=frame(pair("x"))).split(b"\r\n\r\n", 1)
+
+    _, body = call(ECHO)
+    assert body == frame(pair("x", "anonymous")) + b"x-last: word\r\ngrpc-status: 0\r\n"
+    headers, body = call("/test.Test/Nothing")
+    assert (headers.split(b"\r\n")[-1], body) == (b"grpc-status: 12", b"")
 
 
 @BOTH_VERSIONS
