@@ -24,16 +24,20 @@ static const char *value_name(const struct flag *flag)
     return flag->value ? flag->value : flag->choices ? flag->choices : names[flag->type];
 }
 
-/* Continues a line that is `column` wide, and returns the new width. */
+/* Continues a line that is `column` wide, and returns the new width. Lines break at spaces, and
+ * after the commas of a list. */
 static int print_wrapped(FILE *out, int column, const char *text)
 {
-    for (struct bytes rest = bytes_of(text); rest.size;) {
-        struct bytes word = bytes_split(&rest, ' ');
-        if (column >= HELP_COLUMN && column + 1 + (int)word.size > HELP_WIDTH) {
+    for (int gap = 1; *text;) {
+        int size = (int)strcspn(text, " ,");
+        size += text[size] == ',';
+        if (column >= HELP_COLUMN && column + gap + size > HELP_WIDTH) {
             fputc('\n', out);
             column = 0;
         }
-        column += fprintf(out, "%*s%.*s", MAX(HELP_COLUMN - column, 1), "", BYTES_ARG(word));
+        column += fprintf(out, "%*s%.*s", MAX(HELP_COLUMN - column, gap), "", size, text);
+        gap = text[size] == ' ';
+        text += size + gap;
     }
     return column;
 }
@@ -47,7 +51,7 @@ static void print_flag(FILE *out, const struct flag *flag)
         column = 0;
     }
     column = print_wrapped(out, column, flag->help);
-    char note[256] = "";
+    char note[1024] = "";
     if (flag->fallback && *flag->fallback && strcmp(flag->fallback, "false") != 0)
         snprintf(note, sizeof note, "(default %s)", flag->fallback);
     print_wrapped(out, column, flag->required && !flag->fallback ? "(required)" : note);
@@ -90,7 +94,7 @@ void flags_print_help(const struct flag_program *program, FILE *out)
         fputs("\nExamples:\n", out);
     for (struct bytes rest = bytes_of(program->examples); rest.size;) {
         struct bytes line = bytes_trim(bytes_split(&rest, '\n'));
-        fprintf(out, "  %.*s\n", BYTES_ARG(line));
+        fprintf(out, "  %.*s\n", (int)line.size, line.size ? (const char *)line.data : "");
     }
 }
 
