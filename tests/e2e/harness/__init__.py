@@ -5,6 +5,7 @@ deployments  Serve, Cluster and Minio
 client       pushes and queries over HTTP; flame graphs as stacks
 faults       a proxy that makes a real server misbehave
 bucket_calls the bucket interface, for its conformance suite
+querier      Pyroscope's trees, diffs, series and pprof messages as plain values
 pprof        a small pprof writer and reader, independent of the product's
 wire         protobuf by field number
 sdks         programs that use the real SDKs
