@@ -8,7 +8,7 @@
 #include "common/profile/tree.h"
 #include "common/profile/type.h"
 
-/* Draws the `max_nodes` functions with the largest totals, or all if it is 0. Appends to `out`,
- * and takes scratch memory from its arena. Fails with the arena's error. */
+/* Draws the `max_nodes` functions that tree_call_graph() chooses, or all if it is 0. Appends to
+ * `out`, and takes scratch memory from its arena. Fails with ERR_LIMIT or the arena's error. */
 bool dot_write(struct buffer *out, const struct tree *tree, const struct profile_type *type,
                size_t max_nodes, struct err *err) MUST_USE;

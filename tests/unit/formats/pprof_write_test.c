@@ -36,7 +36,8 @@ static uint32_t call(struct stack_set *set, uint32_t caller, struct frame frame)
 static uint32_t call_at(struct stack_set *set, uint32_t caller, const char *name, uint32_t line,
                         bool inlined)
 {
-    return call(set, caller, (struct frame){.name = text(set, name), .line = line, .inlined = inlined});
+    return call(set, caller,
+                (struct frame){.name = text(set, name), .line = line, .inlined = inlined});
 }
 
 static void add(struct stack_set *set, uint32_t stack, int64_t value)
@@ -50,7 +51,8 @@ static void make_calls(struct arena *arena, struct stack_set *set)
     *set = (struct stack_set){0};
     assert_true(symbols_init(&set->symbols, arena));
     for (uint32_t line = 1; line <= 2; line++) {
-        uint32_t serve = call_at(set, call_at(set, TRIE_ROOT, "main", line, false), "serve", 3, false);
+        uint32_t serve =
+            call_at(set, call_at(set, TRIE_ROOT, "main", line, false), "serve", 3, false);
         uint32_t route = call_at(set, serve, "route", 4, true);
         add(set, call_at(set, route, "hash", 4 + line, false), 10 * line);
         add(set, line == 1 ? route : serve, -(int64_t)line);
@@ -80,8 +82,9 @@ static const char *exported(const struct stack_set *set)
     for (size_t i = 0; i < profile->samples.count; i++) {
         for (uint32_t at = profile->samples.items[i].stack; at; at = nodes[at].parent) {
             const struct frame *frame = &batch.symbols.frames.items[nodes[at].key];
-            buffer_printf(&out, "%.*s:%" PRIu32 "%s", BYTES_ARG(symbols_text(&batch.symbols, frame->name)),
-                          frame->line, frame->inlined ? "<" : " ");
+            buffer_printf(&out, "%.*s:%" PRIu32 "%s",
+                          BYTES_ARG(symbols_text(&batch.symbols, frame->name)), frame->line,
+                          frame->inlined ? "<" : " ");
         }
         buffer_printf(&out, "%" PRId64 "; ", *profile_values(profile, i));
     }
@@ -94,8 +97,9 @@ static void lines_inlining_and_signs_survive(void **state)
     SCOPED_ARENA struct arena arena = arena_with_limit(16 * MIB);
     struct stack_set set;
     make_calls(&arena, &set);
-    assert_string_equal(exported(&set), "hash:5 route:4<serve:3 main:1 10; route:4<serve:3 main:1 -1; "
-                                        "hash:6 route:4<serve:3 main:2 20; serve:3 main:2 -2; 100; ");
+    assert_string_equal(exported(&set),
+                        "hash:5 route:4<serve:3 main:1 10; route:4<serve:3 main:1 -1; "
+                        "hash:6 route:4<serve:3 main:2 20; serve:3 main:2 -2; 100; ");
     struct batch batch;
     const struct profile *profile = round_trip(&batch, &set);
     assert_int_equal(profile->time_ns, header.time_ns);

@@ -5,11 +5,11 @@
 
 #include "common/formats/dot_write.h"
 #include "common/net/message.h"
+#include "common/profile/tree_builder.h"
 #include "proto/querier/v1/querier.pb-c.h"
 #include "services/query-frontend/pyroscope/flame.h"
 #include "services/query-frontend/pyroscope/heatmap.h"
 #include "services/query-frontend/pyroscope/viewed_file.h"
-#include "common/profile/tree_builder.h"
 
 #include <cmocka.h>
 
@@ -61,9 +61,10 @@ static void gaps_count_from_the_previous_node_of_the_level(void **state)
 {
     (void)state;
     SCOPED_ARENA struct arena arena = arena_with_limit(16 * MIB);
-    assert_holds(json_of_tree(&arena, tree_of(&arena, "a 1,a;x 2,b 4,c 8,c;x 16, 32")),
-                 "{\"names\":[\"total\",\"c\",\"x\",\"b\",\"a\"],\"levels\":[[0,63,32,0],"
-                 "[32,3,1,4,0,4,4,3,0,24,8,1],[33,2,2,2,12,16,16,2]],\"numTicks\":63,\"maxSelf\":32}");
+    assert_holds(
+        json_of_tree(&arena, tree_of(&arena, "a 1,a;x 2,b 4,c 8,c;x 16, 32")),
+        "{\"names\":[\"total\",\"c\",\"x\",\"b\",\"a\"],\"levels\":[[0,63,32,0],"
+        "[32,3,1,4,0,4,4,3,0,24,8,1],[33,2,2,2,12,16,16,2]],\"numTicks\":63,\"maxSelf\":32}");
 }
 
 static void each_side_of_a_diff_has_its_own_gaps(void **state)
@@ -74,8 +75,9 @@ static void each_side_of_a_diff_has_its_own_gaps(void **state)
     struct flame flame;
     struct err err;
     assert_true(flame_of_diff(&arena, &left, &right, 0, &flame, &err));
-    assert_holds(json_of_flame(&arena, &flame),
-                 "[[0,3,0,0,12,0,0],[0,1,1,0,0,0,3,0,2,0,0,12,4,1],[1,2,2,4,8,8,2]],\"numTicks\":15");
+    assert_holds(
+        json_of_flame(&arena, &flame),
+        "[[0,3,0,0,12,0,0],[0,1,1,0,0,0,3,0,2,0,0,12,4,1],[1,2,2,4,8,8,2]],\"numTicks\":15");
 
     left = tree_of(&arena, "a 9223372036854775807");
     assert_false(flame_of_diff(&arena, &left, &right, 0, &flame, &err));
@@ -116,9 +118,9 @@ static void samples_in_a_flame_graph_become_time(void **state)
 {
     (void)state;
     SCOPED_ARENA struct arena arena = arena_with_limit(16 * MIB);
-    struct tree tree =
-        tree_of_file(&arena, "{\"metadata\":{\"units\":\"samples\",\"sampleRate\":100},\"flamebearer\":"
-                             "{\"levels\":[[0,3,0,0],[0,3,3,1]],\"names\":[\"total\",\"a\"]}}");
+    struct tree tree = tree_of_file(
+        &arena, "{\"metadata\":{\"units\":\"samples\",\"sampleRate\":100},\"flamebearer\":"
+                "{\"levels\":[[0,3,0,0],[0,3,3,1]],\"names\":[\"total\",\"a\"]}}");
     assert_int_equal(tree.nodes[0].total, 30 * NS_PER_MS);
 }
 
@@ -149,9 +151,8 @@ static void a_heatmap_spans_all_64_bits(void **state)
 {
     (void)state;
     SCOPED_ARENA struct arena arena = arena_with_limit(16 * MIB);
-    struct event events[] = {{{9 * NS_PER_MS}, INT64_MIN},
-                             {{10 * NS_PER_MS + 1}, INT64_MAX},
-                             {{11 * NS_PER_MS}, 1}};
+    struct event events[] = {
+        {{9 * NS_PER_MS}, INT64_MIN}, {{10 * NS_PER_MS + 1}, INT64_MAX}, {{11 * NS_PER_MS}, 1}};
     struct event_result result = {events, COUNT_OF(events), &(struct labels){0}, 1};
     struct buffer out = {.arena = &arena};
     struct err err;
@@ -180,7 +181,8 @@ static void every_refused_allocation_is_reported(void **state)
         bool done = viewed_file_read(&file, &arena, json, &decode_limits_default, &err) &&
                     viewed_file_tree(&file, file.types.items, &tree, &err) &&
                     flame_of_diff(&arena, &tree, &tree, 2, &flame, &err) &&
-                    flame_put_tree(&out, &tree, 2, &err) && dot_write(&out, &tree, &counts, 2, &err);
+                    flame_put_tree(&out, &tree, 2, &err) &&
+                    dot_write(&out, &tree, &counts, 2, &err);
         assert_int_equal(done, arena_fail_after(-1) >= 0);
         if (done)
             break;
