@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from harness import querier, pprof, tools, wire
+from harness import pprof, querier, tools, wire
 from harness.client import time_range
 
 # mix is too large for the compiler to inline without a profile. step is inlined anyway.

@@ -8,7 +8,7 @@ import time
 import grpc
 import pytest
 
-from harness import querier, pprof, tools, wire
+from harness import pprof, querier, tools, wire
 from harness.client import QUERIER, flame_stacks
 from harness.pprof import CPU, Sample
 

@@ -8,7 +8,7 @@ import uuid
 
 import pytest
 
-from harness import querier, corpus, pprof
+from harness import corpus, pprof, querier
 from harness.client import HOUR_MS, flame_stacks, time_range
 from harness.deployments import Cluster, Serve
 from harness.processes import wait_for

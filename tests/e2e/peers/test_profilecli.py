@@ -70,7 +70,9 @@ def test_listings(cli):
 
 
 def test_exemplars(cli):
-    (exemplar,) = json.loads(cli("query", "exemplars", "profile", SHOP, "--output=json"))["exemplars"]
+    (exemplar,) = json.loads(cli("query", "exemplars", "profile", SHOP, "--output=json"))[
+        "exemplars"
+    ]
     assert cli.stacks("profile", "--profile-id", exemplar["profile_id"]) == STACKS
     assert SPAN in cli("query", "exemplars", "span", SHOP)
 

@@ -10,7 +10,7 @@ import uuid
 
 import pytest
 
-from harness import querier, corpus, pprof, wire
+from harness import corpus, pprof, querier, wire
 from harness.client import flame_stacks
 from harness.pprof import CPU, Sample
 
@@ -198,7 +198,9 @@ def restamped(data):
     return gzip.decompress(data) + wire.field(9, (T0 + 1000) * 10**6)
 
 
-@pytest.mark.parametrize("file", ["go-cpu-labels.pb.gz", "go-cpu-small.pb.gz", "go-heap-delta.pb.gz", "rust-cpu.pb.gz"])
+@pytest.mark.parametrize(
+    "file", ["go-cpu-labels.pb.gz", "go-cpu-small.pb.gz", "go-heap-delta.pb.gz", "rust-cpu.pb.gz"]
+)
 def test_real_profiles(clients, file):
     name = "process_cpu" if "cpu" in file else "memory"
     selector = f'{{service_name="{file}"}}'
