@@ -17,7 +17,7 @@ T0 = (int(time.time()) // 3600 - 3) * HOUR
 SHOP = '{service_name="shop"}'
 SPAN_A, SPAN_B, TRACE = "00000000000000a1", "00000000000000b2", "c3" * 16
 UTF8 = {"Accept": "*/*; allow-utf8-labelnames=true"}
-ODD_NAME = 'a"]; N9 [label="\\N &lt;\n'
+ODD_NAME = 'a"] N9 [label="\\N &lt;\n'
 
 
 def push(client, service, at_ms, samples, **labels):
@@ -37,7 +37,7 @@ def client(shared_serve):
     push(client, "odd", 1, {"main": 1}, **{"job.kind": "y"})
     spans = [
         Sample("main;pay", [3], {"span_id": SPAN_A, "trace_id": TRACE}),
-        Sample("main;log", [4], {"span_id": SPAN_B}),
+        Sample("main;log", [40], {"span_id": SPAN_B}),
         Sample("main", [5]),
     ]
     push(client, "spans", 0, spans)
@@ -154,15 +154,15 @@ def test_call_site_narrows_graphs_and_series(client):
 
 def test_spans_and_traces(client):
     spans = '{service_name="spans"}'
-    assert stacks(client, spans, spanSelector=[SPAN_B]) == {"main;log": 4}
+    assert stacks(client, spans, spanSelector=[SPAN_B]) == {"main;log": 40}
     assert stacks(client, spans, traceIdSelector=[TRACE.upper()]) == {"main;pay": 3}
     answer = ask(client, "SelectMergeSpanProfile", spans, spanSelector=[SPAN_A, SPAN_B])
-    assert flame_stacks(answer["flamegraph"]) == {"main;pay": 3, "main;log": 4}
+    assert flame_stacks(answer["flamegraph"]) == {"main;pay": 3, "main;log": 40}
     answer = ask(client, "SelectHeatmap", spans, step=15, queryType=2, exemplarType=3)
     exemplars = answer["series"][0]["slots"][0]["exemplars"]
     assert [(e["spanId"], e.get("traceId"), e["value"]) for e in exemplars] == [
         (SPAN_A, TRACE, "3"),
-        (SPAN_B, None, "4"),
+        (SPAN_B, None, "40"),
     ]
 
 

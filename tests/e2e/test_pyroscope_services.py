@@ -231,8 +231,12 @@ def test_a_bad_upload_is_refused_and_not_kept(client):
 
 @pytest.mark.parametrize("format", ["pprof", "jfr", "folded", "speedscope"])
 def test_real_files_can_be_viewed(client, format):
-    entry = min(corpus.entries(format), key=lambda e: corpus.path(e["file"]).stat().st_size)
+    entry = max(corpus.entries(format), key=lambda e: corpus.path(e["file"]).stat().st_size)
     assert sum(viewed(upload(client, corpus.read(entry["file"]))).values()) > 0
+
+
+def test_a_profile_without_samples_is_an_empty_graph(client):
+    assert viewed(upload(client, pprof.write({}))) == {}
 
 
 def test_what_the_server_says_of_itself(client):

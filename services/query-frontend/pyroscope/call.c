@@ -38,13 +38,19 @@ bool call_range(const struct call *call, int64_t start_ms, int64_t end_ms, struc
     return read_limits_bound(&call->limits, call->now_ns, out, err);
 }
 
+bool call_type_id(const struct call *call, const char *given, struct bytes *out, struct err *err)
+{
+    struct profile_type type;
+    return profile_type_parse(bytes_of(given), &type, err) &&
+           (profile_type_id(call->arena, &type, out) || arena_error(call->arena, err));
+}
+
 bool call_select(const struct call *call, const char *type_id, const char *selector,
                  int64_t start_ms, int64_t end_ms, struct selection *out, struct err *err)
 {
-    struct profile_type type;
-    *out = (struct selection){.type_id = bytes_of(type_id)};
+    *out = (struct selection){0};
     return call_range(call, start_ms, end_ms, &out->range, err) &&
-           profile_type_parse(out->type_id, &type, err) &&
+           call_type_id(call, type_id, &out->type_id, err) &&
            call_texts(call, (char *const *)&selector, 1, &out->selectors, err);
 }
 

@@ -26,6 +26,10 @@ int64_t call_ms_to_ns(int64_t time_ms);
 bool call_range(const struct call *call, int64_t start_ms, int64_t end_ms, struct time_range *out,
                 struct err *err) MUST_USE;
 
+/* The ID without the sixth part that some clients add. */
+bool call_type_id(const struct call *call, const char *given, struct bytes *out, struct err *err)
+    MUST_USE;
+
 /* The part that every query of samples has. */
 bool call_select(const struct call *call, const char *type_id, const char *selector,
                  int64_t start_ms, int64_t end_ms, struct selection *out, struct err *err) MUST_USE;

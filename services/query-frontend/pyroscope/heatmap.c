@@ -73,7 +73,8 @@ static void put_slot(struct buffer *out, const struct heatmap *map, const struct
     wire_end(out, list);
     for (size_t i = 0; map->options->exemplars && i < HEATMAP_CELLS; i++)
         if (slot->largest[i])
-            put_exemplar(out, SLOT_EXEMPLARS, slot->largest[i], map->events->label_sets);
+            put_exemplar(out, SLOT_EXEMPLARS, slot->largest[i], map->events->label_sets,
+                         map->options->type_id);
     wire_end(out, mark);
 }
 
@@ -88,7 +89,7 @@ static void put_series(struct buffer *out, const struct heatmap *map, const stru
 {
     const struct event *events = map->events->events;
     size_t mark = wire_begin(out, RESPONSE_SERIES);
-    put_labels(out, SERIES_LABELS, series->labels);
+    put_group(out, SERIES_LABELS, series->labels, map->options->group_by);
     struct slot slot = {slot_time_ms(map->options, &events[series->first])};
     for (size_t i = 0, at = series->first; i < series->count; i++, at = map->next[at]) {
         int64_t time_ms = slot_time_ms(map->options, &events[at]);

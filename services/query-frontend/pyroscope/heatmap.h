@@ -13,6 +13,8 @@ struct heatmap_options {
     int64_t step_ms;
     size_t limit;   /* Keeps the series with the most events. 0 keeps all. */
     bool exemplars; /* The largest event of each cell. */
+    struct text_list group_by;
+    struct bytes type_id;
 };
 
 /* Appends a querier.v1.SelectHeatmapResponse, and takes scratch memory from its arena. */

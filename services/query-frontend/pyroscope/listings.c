@@ -1,5 +1,6 @@
 #include "services/query-frontend/pyroscope/listings.h"
 
+#include "common/base/sort.h"
 #include "common/profile/selector.h"
 
 enum {
@@ -114,6 +115,29 @@ bool listing_values(struct call *call, const Types__V1__LabelValuesRequest *requ
     return true;
 }
 
+static int compare_sets(const void *a, const void *b)
+{
+    return labels_compare(*(const struct labels *)a, *(const struct labels *)b);
+}
+
+/* The sets stay sorted, but some may become equal. */
+static bool hide_unusual_names(struct arena *arena, struct label_set_list *sets)
+{
+    struct labels *shown = ARENA_ARRAY(arena, struct labels, sets->count);
+    if (!shown)
+        return false;
+    for (size_t i = 0; i < sets->count; i++) {
+        struct labels all = shown[i] = sets->items[i];
+        for (size_t j = 0; j < all.count; j++)
+            if (!label_name_is_plain(all.items[j].name) &&
+                !labels_with(arena, shown[i], all.items[j].name, BYTES(""), &shown[i]))
+                return false;
+    }
+    SORT(shown, sets->count, compare_sets);
+    sets->items = shown;
+    return true;
+}
+
 bool listing_series(struct call *call, const Querier__V1__SeriesRequest *request,
                     struct buffer *out, struct err *err)
 {
@@ -124,23 +148,15 @@ bool listing_series(struct call *call, const Querier__V1__SeriesRequest *request
         !call_texts(call, request->label_names, request->n_label_names, &names, err) ||
         !engine_label_sets(call->frontend->engine, &call->context, &selection, names, &sets, err))
         return false;
-
-    /* Sets that differ only in hidden labels are shown once. */
-    SCOPED_ARENA struct arena scratch = arena_child(call->arena);
-    struct intern shown = {.arena = &scratch};
-    struct buffer pairs = {.arena = &scratch};
-    bool any_name = accepts_any_name(call->request);
-    for (const struct labels *set = sets.items; set != sets.items + sets.count; set++) {
-        pairs.size = 0;
-        for (size_t i = 0; i < set->count; i++)
-            if (any_name || label_name_is_plain(set->items[i].name))
-                put_label(&pairs, LABELS_PAIRS, &set->items[i]);
-        size_t known = shown.keys.count;
-        uint32_t number = (uint32_t)known;
-        if (pairs.failed || (!any_name && !intern_add(&shown, buffer_bytes(&pairs), &number)))
-            return arena_error(&scratch, err);
-        if (number == known)
-            wire_put_bytes(out, SERIES_LABEL_SETS, buffer_bytes(&pairs));
+    if (!accepts_any_name(call->request) && !hide_unusual_names(call->arena, &sets))
+        return arena_error(call->arena, err);
+    for (size_t i = 0; i < sets.count; i++) {
+        if (i && labels_compare(sets.items[i - 1], sets.items[i]) == 0)
+            continue;
+        size_t mark = wire_begin(out, SERIES_LABEL_SETS);
+        for (size_t j = 0; j < sets.items[i].count; j++)
+            put_label(out, LABELS_PAIRS, &sets.items[i].items[j]);
+        wire_end(out, mark);
     }
     return true;
 }

@@ -83,13 +83,13 @@ bool series_read(struct call *call, const Querier__V1__SelectSeriesRequest *requ
 }
 
 static void put_point(struct buffer *out, const struct point *point, int64_t step_ns,
-                      const struct labels *label_sets)
+                      const struct labels *label_sets, struct bytes type_id)
 {
     size_t mark = wire_begin(out, SERIES_POINTS);
     wire_put_fixed64(out, POINT_VALUE, double_bits((double)point->value / MAX(point->count, 1)));
     wire_put_varint(out, POINT_TIME, point->time_ns / NS_PER_MS + step_ns / NS_PER_MS - 1);
     if (point->exemplar)
-        put_exemplar(out, POINT_EXEMPLARS, point->exemplar, label_sets);
+        put_exemplar(out, POINT_EXEMPLARS, point->exemplar, label_sets, type_id);
     wire_end(out, mark);
 }
 
@@ -98,15 +98,17 @@ bool series_select(struct call *call, const Querier__V1__SelectSeriesRequest *re
 {
     struct series_options grid;
     struct series_result result;
-    if (!series_read(call, request, &grid, &result, err))
+    struct bytes type_id;
+    if (!series_read(call, request, &grid, &result, err) ||
+        !call_type_id(call, request->profile_typeid, &type_id, err))
         return false;
     size_t count = request->limit > 0 ? MIN(result.count, (size_t)request->limit) : result.count;
     for (size_t i = 0; i < count; i++) {
         const struct time_series *series = &result.series[i];
         size_t mark = wire_begin(out, RESPONSE_SERIES);
-        put_labels(out, SERIES_LABELS, series->labels);
+        put_group(out, SERIES_LABELS, series->labels, grid.group_by);
         for (size_t k = 0; k < series->point_count; k++)
-            put_point(out, &series->points[k], grid.step_ns, result.label_sets);
+            put_point(out, &series->points[k], grid.step_ns, result.label_sets, type_id);
         wire_end(out, mark);
     }
     return true;
@@ -147,6 +149,8 @@ bool series_heatmap(struct call *call, const Querier__V1__SelectHeatmapRequest *
         return err_set(err, ERR_INVALID, "a heatmap's start must be before its end");
     if (request->limit < 0)
         return err_set(err, ERR_INVALID, "limit must not be negative");
+    options.group_by = grid.group_by;
+    options.type_id = selection.type_id;
     options.start_ms = call_ms_to_ns(request->start) / NS_PER_MS;
     options.step_ms = grid.step_ns / NS_PER_MS;
 

@@ -49,7 +49,10 @@ bool viewed_file_read(struct viewed_file *file, struct arena *arena, struct byte
         for (size_t i = 0; i < (*profile)->type_count; i++)
             if (!add_type(file, &(*profile)->types[i], err))
                 return false;
-    return file->types.count || err_set(err, ERR_INVALID, "the file holds no profile");
+    /* A profile without samples leaves no trace in the batch. */
+    static const struct profile_type nothing = {.sample_type = BYTES_INIT("samples"),
+                                                .sample_unit = BYTES_INIT("count")};
+    return file->types.count || add_type(file, &nothing, err);
 }
 
 const struct viewed_type *viewed_file_find(const struct viewed_file *file, struct bytes name)

@@ -2,8 +2,10 @@
 out of the comparisons here, and why."""
 
 import base64
+import difflib
 import gzip
 import json
+import pprint
 import random
 import time
 import uuid
@@ -11,7 +13,7 @@ import uuid
 import pytest
 
 from harness import corpus, pprof, querier, wire
-from harness.client import flame_stacks
+from harness.client import flame_nodes, flame_stacks
 from harness.pprof import CPU, Sample
 
 T0 = (int(time.time()) // 60 - 30) * 60_000
@@ -58,9 +60,14 @@ def selection(selector=FLEET, **fields):
     return {"profileTypeID": CPU, "labelSelector": selector, "start": T0, "end": END} | fields
 
 
+def differences(theirs, ours):
+    texts = (pprint.pformat(answer, width=160).splitlines() for answer in (theirs, ours))
+    return "\n".join([*difflib.unified_diff(*texts, "Pyroscope", "Flarestack", n=1)][:30])
+
+
 def assert_same(clients, method, request, view=lambda answer: answer, headers=None):
     theirs, ours = (view(c.rpc(method, request, headers).check().json()) for c in clients)
-    assert ours == theirs
+    assert ours == theirs, differences(theirs, ours)
     return ours
 
 
@@ -95,7 +102,6 @@ def test_listings(clients, method, fields, headers):
         {"spanSelector": SPANS[:2]},
         {"traceIdSelector": TRACES[:1]},
         {"stackTraceSelector": {"callSite": [{"name": "main"}, {"name": "b"}]}},
-        {"labelSelector": SINGLE, "maxNodes": 20},
     ],
     ids=json.dumps,
 )
@@ -105,6 +111,17 @@ def test_flame_graphs_and_trees(clients, fields):
     assert_same(
         clients, "SelectMergeStacktraces", request, lambda a: querier.tree_stacks(a.get("tree", ""))
     )
+
+
+def test_truncation_keeps_at_least_what_pyroscope_keeps(clients):
+    """Pyroscope truncates twice, and the second time `other` takes places."""
+
+    def kept(client):
+        answer = client.rpc("SelectMergeStacktraces", selection(SINGLE, maxNodes=20)).json()
+        return {node for node in flame_nodes(answer["flamegraph"]) if "other" not in node[0]}
+
+    theirs, ours = map(kept, clients)
+    assert len(theirs) > 10 and theirs <= ours and len(ours) == 1 + 20
 
 
 def test_span_profiles(clients):
@@ -142,6 +159,8 @@ def without_profile_ids(value):
         kept = {k: without_profile_ids(v) for k, v in value.items() if k != "profileId"}
         if "exemplars" in kept:
             kept["exemplars"].sort(key=lambda exemplar: int(exemplar["value"]))
+            for exemplar in kept["exemplars"]:
+                exemplar["labels"] = querier.pairs(exemplar["labels"])
         return kept
     return list(map(without_profile_ids, value)) if isinstance(value, list) else value
 
@@ -163,7 +182,7 @@ def test_exemplars_lead_to_the_same_profiles(clients):
     [
         {"queryType": 1},
         {"queryType": 1, "exemplarType": 2, "groupBy": ["service_name"]},
-        {"queryType": 1, "groupBy": ["pod"], "limit": 2},
+        {"queryType": 1, "groupBy": ["pod", "canary"], "limit": 2},
         {"queryType": 2},
         {"queryType": 2, "exemplarType": 3},
     ],
@@ -274,7 +293,6 @@ def test_build_info_has_the_same_keys(clients):
         ("SelectMergeStacktraces", {"maxNodes": -1}),
         ("SelectMergeStacktraces", {"spanSelector": SPANS, "traceIdSelector": TRACES}),
         ("SelectSeries", {"step": 0}),
-        ("SelectHeatmap", {"step": 15}),
         ("LabelValues", {}),
         ("LabelNames", {"start": 0, "end": 0}),
     ],
