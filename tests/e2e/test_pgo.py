@@ -9,28 +9,33 @@ from harness import pprof, querier, tools, wire
 from harness.client import time_range
 
 # mix is too large for the compiler to inline without a profile. step is inlined anyway.
-PROGRAM = """package main
-
-import (
-	"os"
-	"runtime/pprof"
-	"syscall"
-)
+# The package imports nothing, or a build with a new profile would compile the runtime again.
+PACKAGE = """package work
 
 func mix(x uint64) uint64 {
-%s
+MIXING
 	return x
 }
 
 func step(x uint64) uint64 { return mix(x) + 1 }
 
 //go:noinline
-func work(x uint64) uint64 {
+func Run(x uint64) uint64 {
 	for range 1_000_000 {
 		x = step(x)
 	}
 	return x
 }
+""".replace("MIXING", "\n".join(f"\tx = (x ^ x>>{n}) * 0x9e3779b97f4a7c15" for n in range(11, 31)))
+
+PROGRAM = """package main
+
+import (
+	"hot/work"
+	"os"
+	"runtime/pprof"
+	"syscall"
+)
 
 var sink uint64
 
@@ -38,18 +43,20 @@ func main() {
 	pprof.StartCPUProfile(os.Stdout)
 	var usage syscall.Rusage
 	for usage.Utime.Nano() < 500_000_000 {
-		sink = work(sink)
+		sink = work.Run(sink)
 		syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
 	}
 	pprof.StopCPUProfile()
 }
-""" % "\n".join(f"\tx = (x ^ x>>{shift}) * 0x9e3779b97f4a7c15" for shift in range(11, 31))
+"""
 
 
 @pytest.fixture(scope="module")
 def go(tmp_path_factory):
     folder = tmp_path_factory.mktemp("program")
     (folder / "main.go").write_text(PROGRAM)
+    (folder / "work").mkdir()
+    (folder / "work/work.go").write_text(PACKAGE)
     (folder / "go.mod").write_text("module hot\n\ngo 1.22\n")
     env = tools.clean_environment({"GOTOOLCHAIN": "local", "GOPROXY": "off", "CGO_ENABLED": "0"})
 
@@ -81,7 +88,7 @@ def test_the_compiler_inlines_by_the_export(go, recorded, shared_serve, tmp_path
     profile.write_bytes(gzip.compress(export(shared_serve.client, 5, True)))
 
     def inlined(pgo):
-        built = go("build", f"-pgo={pgo}", "-gcflags=-m", "-o", tmp_path / "hot", ".")
+        built = go("build", f"-pgo={pgo}", "-gcflags=-m", "./work")
         return b"inlining call to mix" in built.stderr
 
     assert not inlined("off")
@@ -97,7 +104,7 @@ def test_pprof_sees_the_same_lines_and_inlining(go, recorded, shared_serve, tmp_
         return sorted((*row[5:], row[0], row[3]) for row in rows)
 
     expected = report(recorded)
-    assert any(row[0] == "main.step" and "(inline)" in row for row in expected)
+    assert any(row[0] == "hot/work.step" and "(inline)" in row for row in expected)
     assert report(shared_serve.client.export()) == expected
 
 
@@ -110,8 +117,8 @@ def test_stacks_are_cut_from_the_leaf(recorded, shared_serve):
     cut = samples(goPgo={"keepLocations": 2, "aggregateCallees": True}, callSite=[{"name": "no"}])
     assert sum(cut.values()) == sum(whole.values())
     leaf, caller = max(cut, key=cut.get)
-    assert [(name, line, start) for name, _, line, start in leaf] == [("main.mix", 0, 9)]
+    assert [(name, line, start) for name, _, line, start in leaf] == [("hot/work.mix", 0, 3)]
     assert [(name, line, start) for name, _, line, start in caller] == [
-        ("main.step", 33, 33),
-        ("main.work", 38, 36),
+        ("hot/work.step", 27, 27),
+        ("hot/work.Run", 32, 30),
     ]

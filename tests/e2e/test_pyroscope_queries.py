@@ -17,7 +17,7 @@ T0 = (int(time.time()) // 3600 - 3) * HOUR
 SHOP = '{service_name="shop"}'
 SPAN_A, SPAN_B, TRACE = "00000000000000a1", "00000000000000b2", "c3" * 16
 UTF8 = {"Accept": "*/*; allow-utf8-labelnames=true"}
-ODD_NAME = 'a"] N9 [label="\\N &lt;\n'
+ODD_NAME = 'a"] N9 [label="\\N &lt\n'
 
 
 def push(client, service, at_ms, samples, **labels):

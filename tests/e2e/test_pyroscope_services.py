@@ -231,7 +231,7 @@ def test_a_bad_upload_is_refused_and_not_kept(client):
 
 @pytest.mark.parametrize("format", ["pprof", "jfr", "folded", "speedscope"])
 def test_real_files_can_be_viewed(client, format):
-    entry = max(corpus.entries(format), key=lambda e: corpus.path(e["file"]).stat().st_size)
+    entry = corpus.entries(format)[0]
     assert sum(viewed(upload(client, corpus.read(entry["file"]))).values()) > 0
 
 

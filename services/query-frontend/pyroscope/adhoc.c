@@ -125,6 +125,8 @@ bool adhoc_upload(struct call *call, const Adhocprofiles__V1__UploadRequest *req
 {
     struct buffer content = {.arena = call->arena};
     struct record record = {.stamp = call->now_ns / NS_PER_MS};
+    if (!*request->profile)
+        return err_set(err, ERR_INVALID, "the profile is empty");
     if (!base64_decode(&content, bytes_of(request->profile)) && !content.failed)
         return err_set(err, ERR_INVALID, "the profile is not base64");
     if (!(record.name = new_id(call->arena, record.stamp, request->name)))

@@ -301,3 +301,35 @@ def test_build_info_has_the_same_keys(clients):
 def test_refusals(clients, method, fields):
     replies = [client.rpc(method, selection() | fields) for client in clients]
     assert [(r.status, r.json().get("code")) for r in replies] == [(400, "invalid_argument")] * 2
+
+
+def point_values(answer):
+    return [point["value"] for point in answer["series"][0]["points"]]
+
+
+@pytest.mark.parametrize(
+    ("method", "fields", "view", "expected"),
+    [
+        ("SelectSeries", {"step": 60, "aggregation": 1}, point_values, ([10], [5])),
+        (
+            "SelectSeries",
+            {"step": 60, "stackTraceSelector": {"callSite": [{"name": "a"}]}},
+            point_values,
+            ([10], [4]),
+        ),
+        ("SelectSeries", {"step": 1, "start": T0 + 2000}, point_values, ([10], [6])),
+        ("SelectSeries", {"step": 60, "exemplarType": 3}, lambda a: "code" in a, (True, False)),
+        ("SelectSeries", {"step": 0.001}, lambda a: "code" in a, (False, True)),
+        ("SelectHeatmap", {"step": 15}, lambda a: a["code"], ("unknown", "invalid_argument")),
+        ("SelectMergeProfile", {"labelSelector": '{service_name="no"}'}, bool, (False, True)),
+        ("SelectMergeStacktraces", {"format": "NEW"}, lambda a: "code" in a, (False, True)),
+        ("SelectMergeStacktraces", {"start": END - 10**8}, lambda a: "code" in a, (True, False)),
+    ],
+)
+def test_the_documented_differences(clients, method, fields, view, expected):
+    service = uuid.uuid4().hex
+    for client in clients:
+        for samples, at_ms in [({"a": 4}, T0 + 1000), ({"b": 6}, T0 + 2000)]:
+            client.push(pprof.write(samples, time_ns=at_ms * 10**6), service).check()
+    request = selection(f'{{service_name="{service}"}}') | fields
+    assert tuple(view(client.rpc(method, request).json()) for client in clients) == expected

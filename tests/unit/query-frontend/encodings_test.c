@@ -142,6 +142,8 @@ static void dot_counts_recursion_once_and_bridges_what_it_leaves_out(void **stat
     assert_holds(dot, "N2 [label=\"g\\n10 (50.00%)\"");
     assert_holds(dot, "N1 -> N2 [label=\" 10\"");
 
+    assert_holds(dot_of(&arena, "a&b\"\\\n 1", 0), "[label=\"a&amp;b\\\"\\\\ \\n1 ");
+
     dot = dot_of(&arena, "main;a;z 5,main;b;z 5,main 10", 2);
     assert_holds(dot, "Showing 2 of 4 functions");
     assert_holds(dot, "N1 -> N2 [label=\" 10\" weight=50 penwidth=3.5 style=dotted]");
