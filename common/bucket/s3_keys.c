@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "common/base/file.h"
 #include "common/base/units.h"
 #include "common/bucket/transfer.h"
 #include "common/bucket/xml.h"
@@ -56,16 +57,10 @@ static bool accept_keys(const struct found *found, struct s3_keys *out, struct e
 
 static bool read_file(struct arena *arena, const char *path, struct bytes *out, struct err *err)
 {
-    uint8_t *data = arena_alloc(arena, FILE_MAX_BYTES);
-    if (!data)
-        return arena_error(arena, err);
-    FILE *file = fopen(path, "re");
-    size_t size = file ? fread(data, 1, FILE_MAX_BYTES, file) : 0;
-    bool ok = (file && !ferror(file)) || err_set(err, ERR_IO, "reading %s: %m", path);
-    if (file)
-        fclose(file);
-    *out = bytes_trim((struct bytes){data, size});
-    return ok && (size < FILE_MAX_BYTES || err_set(err, ERR_IO, "%s is too large", path));
+    if (!file_read(arena, path, FILE_MAX_BYTES, out, err))
+        return err_set(err, ERR_IO, "%s: %s", path, err->message);
+    *out = bytes_trim(*out);
+    return true;
 }
 
 /* The answer is transfer_kept(). */

@@ -61,7 +61,7 @@ def test_a_writer_with_another_bucket_is_not_ready(launch, tmp_path):
 
 
 def test_pushes_share_a_flush_and_sigterm_completes_it(launch):
-    serve = launch(Serve, "--flush-interval", "1h", "--segment-writer-timeout", "1h")
+    serve = launch(Serve, "--flush-interval", "1h", "--write-timeout", "1h")
     waiting = "flarestack_segment_writer_waiting_bytes"
     with ThreadPoolExecutor(3) as pool:
         pushes = []

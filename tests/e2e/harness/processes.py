@@ -1,6 +1,7 @@
 """Child processes on loopback ports."""
 
 import http.client
+import os
 import random
 import re
 import signal
@@ -12,7 +13,7 @@ from pathlib import Path
 from harness import client
 from harness.tools import clean_environment
 
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = int(os.environ.get("PATIENCE_SECONDS", 120))
 
 _port_claims = []
 

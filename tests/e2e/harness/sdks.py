@@ -73,7 +73,7 @@ def check_go_program(launch, deployment, tmp_path, meanwhile=lambda: None):
         "mutex:delay:nanoseconds:contentions:count": "main.takeTurns",
         "block:contentions:count:contentions:count": "main.takeTurns",
         "block:delay:nanoseconds:contentions:count": "main.takeTurns",
-        "goroutines:goroutine:count:goroutine:count": "main.takeTurns",
+        "goroutine:goroutine:count:goroutine:count": "main.takeTurns",
     }.items():
         wait_for_function(client, selector, type, function)
     program.kill()
