@@ -221,7 +221,7 @@ def test_graphviz_reads_names_as_text(client):
         ["f", "10ns (90.91%)"],
         ["main", "1ns (9.09%)", "of 11ns (100.00%)"],
     ]
-    assert len(graph["edges"]) == 2
+    assert len(graph["edges"]) == 3
 
 
 def render(client, **parameters):

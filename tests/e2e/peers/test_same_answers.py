@@ -189,7 +189,11 @@ def test_exemplars_lead_to_the_same_profiles(clients):
     ids=json.dumps,
 )
 def test_heatmaps(clients, fields):
-    assert assert_same(clients, "SelectHeatmap", selection(step=70, **fields), without_profile_ids)
+    def view(answer):
+        """Without a limit, Pyroscope's series come in any order."""
+        return sorted(without_profile_ids(answer["series"]), key=lambda s: str(s.get("labels")))
+
+    assert assert_same(clients, "SelectHeatmap", selection(step=70, **fields), view)
 
 
 def pprof_view(profile):
