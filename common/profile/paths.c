@@ -80,7 +80,7 @@ static void swap(uint64_t *values, size_t a, size_t b)
 uint64_t nth_largest(uint64_t *values, size_t count, size_t rank)
 {
     size_t from = 0, to = count;
-    for (;;) {
+    while (to - from > 1) {
         uint64_t pivot = values[from + hash_pair(from, to) % (to - from)];
         size_t above = from, below = to;
         for (size_t i = from; i < below;) {
@@ -98,4 +98,5 @@ uint64_t nth_largest(uint64_t *values, size_t count, size_t rank)
         else
             return pivot;
     }
+    return values[from];
 }

@@ -212,8 +212,6 @@ static bool add_to_mean(struct charter *c, const struct scan_piece *piece,
                         const struct share *share)
 {
     const struct query *q = c->query;
-    if (piece->sum)
-        return add_to_cell(c, share, grid_step_at(&q->grid, piece->sum->range.from_ns), 1, 0);
     for (struct weighing w = {0}; query_weigh(q, piece, &w); w.step++)
         if (!add_to_cell(c, share, w.step, w.weight_ms, 0))
             return false;
@@ -276,11 +274,13 @@ static bool add_event(struct charter *c, const struct scan_piece *piece, const s
 static bool add_share(struct charter *c, const struct scan_piece *piece, const struct share *share)
 {
     const struct query *q = c->query;
+    if (!piece->row)
+        return add_to_cell(c, share, grid_step_at(&q->grid, piece->sum->range.from_ns), 1, 0);
     if (query_is_mean(q))
         return add_to_mean(c, piece, share);
     if (is_snapshots(q))
         return add_snapshot(c, piece, share);
-    int64_t time_ns = piece->row ? piece->row->time_ns : piece->sum->range.from_ns;
+    int64_t time_ns = piece->row->time_ns;
     if (!time_range_holds(q->grid.range, time_ns))
         return true;
     bool counts = q->wire->aggregation == BACKEND__AGGREGATION__AGGREGATION_AVERAGE &&

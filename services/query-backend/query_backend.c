@@ -1,4 +1,3 @@
-#include "services/query-backend/check.h"
 #include "services/query-backend/query_backend.h"
 
 #include <pthread.h>
@@ -7,6 +6,7 @@
 #include "common/base/metrics.h"
 #include "common/base/units.h"
 #include "common/bucket/bucket.h"
+#include "services/query-backend/check.h"
 #include "services/query-backend/unit.h"
 
 #define MAX_THREADS 256

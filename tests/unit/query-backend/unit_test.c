@@ -185,7 +185,8 @@ static void a_canceled_unit_reads_nothing(void **state)
 {
     ARENA;
     Backend__Query query = query_of(BACKEND__KIND__KIND_TREE, 1);
-    struct unit unit = {.reads.canceled = &(atomic_bool){true}};
+    atomic_bool canceled = true;
+    struct unit unit = {.reads.canceled = &canceled};
     struct bytes answer;
     struct err err;
     assert_false(shelf_run(&shelf, &query, &unit, &arena, &answer, &err));
