@@ -63,3 +63,9 @@ fuzz: ## Run each fuzzer for FUZZ_SECONDS; T=pprof picks some
 
 fuzz-smoke: $(FUZZERS)
 	@$(TEST_ENV) scripts/run-fuzz 2 $(FUZZERS)
+
+.PHONY: bench-serve
+
+bench-serve: build/bin/flarestack ## Measure start-up, idle memory and one client's acknowledgements
+	@scripts/deps install test
+	@$(TEST_ENV) /usr/bin/python3 tests/e2e/measure_serve.py

@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from harness import corpus, sdks, wire
+from harness import corpus, pprof, sdks, wire
 from harness.client import request
 from harness.processes import free_address, wait_for
 from harness.tools import require
@@ -82,8 +82,8 @@ def test_collector(launch, serve, tmp_path, exporter, settings):
     recording = corpus.entry("otlp/ebpf-v1.10.pb")
     send(corpus.read(recording["file"]))
     off_cpu = recording["sample_types"][1]
-    types = wait_for(lambda: [t for t in serve.client.profile_types(start=1) if "off_cpu" in t])
-    leaves = sdks.self_values(serve.client.stacks(type=types[0], start=1))
+    (type,) = wait_for(lambda: set(serve.client.profile_types(start=1)) - {pprof.CPU})
+    leaves = sdks.self_values(serve.client.stacks(type=type, start=1))
     assert leaves == dict(off_cpu["top_self"])
 
     assert collector.stop() == 0
