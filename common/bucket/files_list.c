@@ -45,7 +45,7 @@ static bool keep_key(struct walk *walk, struct err *err)
     if (walk->count == KEPT_KEYS)
         free(walk->keys[--walk->count]);
     memmove(&walk->keys[low + 1], &walk->keys[low], (walk->count++ - low) * sizeof key);
-    walk->keys[low] = key;
+    walk->keys[low] = key; /* NOLINT(clang-analyzer-unix.Malloc): files_list() frees them. */
     return true;
 }
 
