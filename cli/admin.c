@@ -4,7 +4,6 @@
 #include <stdarg.h>
 #include <unistd.h>
 
-#include "common/base/clock.h"
 #include "common/net/message.h"
 
 #define LOG_INTERVAL_NS (5 * NS_PER_SECOND)
@@ -63,6 +62,17 @@ void admin_progress_end(void)
 {
     if (isatty(STDERR_FILENO))
         fputs("\r\033[K", stderr);
+}
+
+bool admin_print_table(struct arena *arena, const struct table *table, struct err *err)
+{
+    struct buffer out = {.arena = arena};
+    struct bytes text;
+    table_put(table, terminal_wants_color("auto"), &out);
+    if (!buffer_finish(&out, &text, err))
+        return false;
+    fwrite(text.data, 1, text.size, stdout);
+    return true;
 }
 
 void admin_print_problems(Admin__ObjectProblem *const *problems, size_t count)

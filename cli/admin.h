@@ -3,6 +3,8 @@
 #pragma once
 
 #include "cli/command.h"
+#include "cli/table.h"
+#include "common/base/clock.h"
 #include "proto/flarestack/v1/admin.pb-c.h"
 
 struct admin_config {
@@ -23,8 +25,11 @@ void *admin_call(struct invocation *invocation, struct arena *arena, const char 
 void admin_progress(const char *format, ...) PRINTF_LIKE(1);
 void admin_progress_end(void);
 
+bool admin_print_table(struct arena *arena, const struct table *table, struct err *err) MUST_USE;
 void admin_print_problems(Admin__ObjectProblem *const *problems, size_t count);
 
-/* "1 object", "2 objects". The text lasts until the end of the enclosing block. */
+/* These texts last until the end of the enclosing block. */
+#define TIME_TEXT(time_ns) clock_format(time_ns, (char[CLOCK_TEXT_BYTES]){0})
+/* "1 object", "2 objects". */
 #define COUNTED(count, noun) admin_counted(count, noun, (char[64]){0})
 char *admin_counted(uint64_t count, const char *noun, char out[64]);
