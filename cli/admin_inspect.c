@@ -17,7 +17,8 @@ static const struct flag flags[] = {
 static bool print_tenants(struct arena *arena, const Admin__InspectIndexResponse *index,
                           struct err *err)
 {
-    struct table tenants = table_begin(arena, "TENANT\t>OBJECTS\t>SIZE\tFIRST\tLAST\tEXPIRED BEFORE");
+    struct table tenants =
+        table_begin(arena, "TENANT\t>OBJECTS\t>SIZE\tFIRST\tLAST\tEXPIRED BEFORE");
     struct table deletions = table_begin(arena, "TENANT\t>DELETION\tFROM\tTO\tSELECTOR");
     size_t deletion_count = 0;
     for (size_t i = 0; i < index->n_tenants; i++) {
@@ -25,9 +26,12 @@ static bool print_tenants(struct arena *arena, const Admin__InspectIndexResponse
         table_cell(&tenants, STYLE_PLAIN, "%s", tenant->tenant);
         table_cell(&tenants, STYLE_PLAIN, "%" PRIu64, tenant->objects);
         table_cell(&tenants, STYLE_PLAIN, "%s", SIZE_TEXT(tenant->bytes));
-        table_cell(&tenants, STYLE_PLAIN, "%s", tenant->objects ? TIME_TEXT(tenant->min_time_ns) : "");
-        table_cell(&tenants, STYLE_PLAIN, "%s", tenant->objects ? TIME_TEXT(tenant->max_time_ns) : "");
-        table_cell(&tenants, STYLE_PLAIN, "%s", tenant->cutoff_ns ? TIME_TEXT(tenant->cutoff_ns) : "");
+        table_cell(&tenants, STYLE_PLAIN, "%s",
+                   tenant->objects ? TIME_TEXT(tenant->min_time_ns) : "");
+        table_cell(&tenants, STYLE_PLAIN, "%s",
+                   tenant->objects ? TIME_TEXT(tenant->max_time_ns) : "");
+        table_cell(&tenants, STYLE_PLAIN, "%s",
+                   tenant->cutoff_ns ? TIME_TEXT(tenant->cutoff_ns) : "");
         for (size_t j = 0; j < tenant->n_deletions; j++, deletion_count++) {
             const Admin__StoredDeletion *deletion = tenant->deletions[j];
             table_cell(&deletions, STYLE_PLAIN, "%s", tenant->tenant);
@@ -51,8 +55,8 @@ static bool inspect_index(struct invocation *invocation, struct err *err)
         return false;
     if (admin_wants_json(invocation))
         return admin_print_json(invocation->arena, index, err);
-    printf("Cluster:   %.*s, epoch %" PRIu64 "\n", (int)strspn(index->cluster_id, "0123456789abcdef"),
-           index->cluster_id, index->epoch);
+    printf("Cluster:   %.*s, epoch %" PRIu64 "\n",
+           (int)strspn(index->cluster_id, "0123456789abcdef"), index->cluster_id, index->epoch);
     printf("Segments:  %" PRIu64 ", %s\n", index->segments, SIZE_TEXT(index->segment_bytes));
     printf("Blocks:    %" PRIu64 ", %s\n", index->blocks, SIZE_TEXT(index->block_bytes));
     printf("Index:     %s\n", SIZE_TEXT(index->index_bytes));
@@ -92,8 +96,9 @@ static bool list_objects(struct invocation *invocation, struct err *err)
     Admin__ListObjectsRequest request = ADMIN__LIST_OBJECTS_REQUEST__INIT;
     for (bool done = false; !done;) {
         SCOPED_ARENA struct arena scratch = arena_child(invocation->arena);
-        const Admin__ListObjectsResponse *page = admin_call(
-            invocation, &scratch, "ListObjects", &request, &admin__list_objects_response__descriptor, err);
+        const Admin__ListObjectsResponse *page =
+            admin_call(invocation, &scratch, "ListObjects", &request,
+                       &admin__list_objects_response__descriptor, err);
         if (!page)
             return false;
         for (size_t i = 0; i < page->n_objects; i++, count++) {
@@ -116,11 +121,13 @@ static bool list_objects(struct invocation *invocation, struct err *err)
 
 static bool print_datasets(struct arena *arena, const Admin__StoredObject *object, struct err *err)
 {
-    struct table table = table_begin(arena, "TENANT\tSERVICE\t>SERIES\t>ROWS\t>SAMPLES\t>NODES\t>SIZE"
-                                            "\t>HEAD\t>SYMBOLS\t>ROW DATA\t>SAMPLE DATA\t>SUMS");
+    struct table table =
+        table_begin(arena, "TENANT\tSERVICE\t>SERIES\t>ROWS\t>SAMPLES\t>NODES\t>SIZE"
+                           "\t>HEAD\t>SYMBOLS\t>ROW DATA\t>SAMPLE DATA\t>SUMS");
     for (size_t i = 0; i < object->n_datasets; i++) {
         const Admin__StoredDataset *dataset = object->datasets[i];
-        const uint64_t counts[] = {dataset->series, dataset->rows, dataset->samples, dataset->nodes};
+        const uint64_t counts[] = {dataset->series, dataset->rows, dataset->samples,
+                                   dataset->nodes};
         const uint64_t sizes[] = {dataset->bytes,     dataset->head_bytes,   dataset->symbol_bytes,
                                   dataset->row_bytes, dataset->sample_bytes, dataset->sum_bytes};
         table_cell(&table, STYLE_PLAIN, "%s", dataset->tenant);

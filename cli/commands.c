@@ -1,6 +1,8 @@
 #include "cli/command.h"
 
 extern const struct command admin_settle_command;
+extern const struct command admin_delete_command;
+extern const struct command admin_inspect_command;
 extern const struct command admin_verify_command;
 extern const struct command admin_rebuild_command;
 extern const struct command serve_command;
@@ -17,20 +19,10 @@ extern const struct command upload_command;
 extern const struct command completion_command;
 
 const struct command *const commands[] = {
-    &serve_command,
-    &services_command,
-    &labels_command,
-    &top_command,
-    &tree_command,
-    &series_command,
-    &search_command,
-    &diff_command,
-    &export_command,
-    &pgo_command,
-    &upload_command,
-    &admin_settle_command,
-    &admin_verify_command,
-    &admin_rebuild_command,
+    &serve_command,        &services_command,      &labels_command,       &top_command,
+    &tree_command,         &series_command,        &search_command,       &diff_command,
+    &export_command,       &pgo_command,           &upload_command,       &admin_settle_command,
+    &admin_delete_command, &admin_inspect_command, &admin_verify_command, &admin_rebuild_command,
     &completion_command,
 };
 

@@ -8,6 +8,7 @@ bucket_calls the bucket interface, for its conformance suite
 querier      Pyroscope's trees, diffs, series and pprof messages as plain values
 pprof        a small pprof writer and reader, independent of the product's
 wire         protobuf by field number
+storage      what is in a file bucket; admin commands; the metastore's own API
 sdks         programs that use the real SDKs
 corpus       real profiles and their right answers
 answers      the check of a server against them

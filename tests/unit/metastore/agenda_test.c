@@ -1,0 +1,334 @@
+/* The compaction plan, played out on a real index by a worker that only adds up sizes. */
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#include "services/metastore/agenda.h"
+#include "tests/unit/support/index_rig.h"
+
+#include <cmocka.h>
+
+#define MAX_OUTPUTS 64
+#define YESTERDAY (RIG_MIDNIGHT_NS - NS_PER_DAY)
+
+struct play {
+    struct index_rig *rig;
+    struct agenda *agenda;
+    struct settling settling;
+    const char *poison; /* A job with this source fails. */
+    bool merges_fail;   /* So does any job of several blocks. */
+    uint64_t jobs;
+    uint64_t written_bytes;
+    bool last_final;
+};
+
+static int setup(void **state)
+{
+    struct play *play = *state = calloc(1, sizeof *play);
+    struct err err;
+    return index_rig_setup((void **)&play->rig) ||
+           !agenda_new(play->rig->state, &play->agenda, &err);
+}
+
+static int teardown(void **state)
+{
+    struct play *play = *state;
+    agenda_free(play->agenda);
+    index_rig_teardown((void **)&play->rig);
+    free(play);
+    return 0;
+}
+
+static int64_t window_start(const Meta__Job *job, int64_t time_ns)
+{
+    int64_t width_ns = time_ns < job->day_before ? NS_PER_DAY : NS_PER_HOUR;
+    return window_of(time_ns, width_ns) * width_ns;
+}
+
+static void merge_into(struct index_rig *rig, Stored__Object *output, const Stored__Dataset *from,
+                       int64_t cutoff_ns)
+{
+    int64_t min_ns = MAX(from->min_time, cutoff_ns);
+    size_t at = 0;
+    while (at < output->n_datasets && strcmp(output->datasets[at]->service, from->service) != 0)
+        at++;
+    if (at == output->n_datasets)
+        index_add_dataset(rig, output, "a", from->service, min_ns, from->max_time, 0);
+    Stored__Dataset *into = output->datasets[at];
+    into->min_time = MIN(into->min_time, min_ns);
+    into->max_time = MAX(into->max_time, from->max_time);
+    into->size += from->size;
+    output->size += from->size;
+}
+
+static void work(struct play *play, const Meta__Job *job, State__EndJob end)
+{
+    Stored__Object *outputs[MAX_OUTPUTS];
+    int64_t windows[MAX_OUTPUTS];
+    size_t count = 0;
+    uint32_t level = 0;
+    for (size_t i = 0; i < job->n_sources; i++)
+        level = MAX(level, job->sources[i]->level + 1);
+    for (size_t i = 0; i < job->n_sources; i++) {
+        for (size_t j = 0; j < job->sources[i]->n_datasets; j++) {
+            const Stored__Dataset *dataset = job->sources[i]->datasets[j];
+            size_t at = 0;
+            while (at < count && windows[at] != window_start(job, dataset->min_time))
+                at++;
+            if (at == count) {
+                windows[count] = window_start(job, dataset->min_time);
+                outputs[count++] = index_block(play->rig, "a", level);
+            }
+            merge_into(play->rig, outputs[at], dataset, job->tenants[0]->cutoff);
+            outputs[at]->last_deletion = job->tenants[0]->last_deletion;
+            play->written_bytes += dataset->size;
+        }
+    }
+    index_make_siblings(play->rig, outputs, count);
+    assert_int_equal(index_complete(play->rig, end, outputs, count), ERR_NONE);
+}
+
+static struct plan_context context_of(const struct play *play)
+{
+    return (struct plan_context){play->rig->now_ns, NS_PER_MINUTE, GIB, play->settling};
+}
+
+static bool run_one_job(struct play *play)
+{
+    struct index_rig *rig = play->rig;
+    SCOPED_ARENA struct arena arena = arena_with_limit(4 * MIB);
+    struct plan plan;
+    struct err err;
+    assert_true(agenda_next(play->agenda, &arena, context_of(play), &plan, &err));
+    if (!plan.sources.count)
+        return false;
+    State__StartJob start = STATE__START_JOB__INIT;
+    start.token = ++rig->next_token;
+    start.day_before = plan.day_before_ns;
+    start.final = play->last_final = plan.final;
+    start.sources = ARENA_ARRAY(&arena, char *, plan.sources.count);
+    bool fails = false;
+    VEC_EACH(source, &plan.sources) {
+        start.sources[start.n_sources++] = (char *)(*source)->key;
+        fails |= play->poison && strcmp((*source)->key, play->poison) == 0;
+    }
+    assert_int_equal(index_apply(rig, STATE_COMMAND(START_JOB, start_job, &start)), ERR_NONE);
+    State__EndJob end = STATE__END_JOB__INIT;
+    end.id = rig->outcome.value;
+    end.token = start.token;
+    end.reason = "it failed";
+    Meta__Job job;
+    assert_true(lookup_job(rig->state->db, &arena, end.id, &job, &err));
+    if (fails || (play->merges_fail && job.n_sources > 1 && job.sources[0]->level))
+        assert_int_equal(index_apply(rig, STATE_COMMAND(FAIL_JOB, fail_job, &end)), ERR_NONE);
+    else
+        work(play, &job, end);
+    assert_true(++play->jobs < 5000);
+    return true;
+}
+
+static void pass(struct play *play, int64_t duration_ns, int64_t step_ns)
+{
+    for (int64_t until_ns = play->rig->now_ns + duration_ns; play->rig->now_ns < until_ns;) {
+        play->rig->now_ns += step_ns;
+        while (run_one_job(play))
+            ;
+    }
+}
+
+static void settle(struct play *play)
+{
+    struct err err;
+    play->settling = (struct settling){play->rig->state->header.sequence, play->rig->now_ns};
+    pass(play, 3 * NS_PER_SECOND, PLAN_SETTLING_BACKOFF_NS);
+    uint64_t days;
+    assert_true(agenda_unsettled_days(play->agenda, &play->rig->arena, context_of(play), true,
+                                      &days, &err));
+    assert_int_equal(days, 0);
+    play->settling.sequence = 0;
+}
+
+static Stored__Object *push(struct play *play, const char *service, int64_t time_ns, uint64_t size)
+{
+    Stored__Object *segment = index_segment(play->rig);
+    index_add_dataset(play->rig, segment, "a", service, time_ns, time_ns, size);
+    assert_int_equal(index_commit(play->rig, segment),
+                     META__COMMIT_RESULT__COMMIT_RESULT_COMMITTED);
+    return segment;
+}
+
+static size_t objects_in(struct play *play, int64_t from_ns, int64_t duration_ns)
+{
+    return index_query(play->rig, "a", (struct time_range){from_ns, from_ns + duration_ns})
+        .n_objects;
+}
+
+static int64_t count_segments(struct play *play)
+{
+    return DB_NUMBER(play->rig->state->db, 0, "SELECT count(*) FROM objects WHERE level = 0");
+}
+
+static void segments_wait_a_minute_unless_many_do(void **state)
+{
+    struct play *play = *state;
+    push(play, "web", play->rig->now_ns, 1);
+    pass(play, 59 * NS_PER_SECOND, NS_PER_SECOND);
+    assert_int_equal(count_segments(play), 1);
+    pass(play, NS_PER_SECOND, NS_PER_SECOND);
+    assert_int_equal(count_segments(play), 0);
+    for (int i = 0; i < PLAN_MAX_SEGMENTS + 3; i++)
+        push(play, "web", play->rig->now_ns, 1);
+    pass(play, 1, 1);
+    assert_int_equal(count_segments(play), 3);
+}
+
+static void steady_pushes_become_hours_then_a_day_in_few_rewrites(void **state)
+{
+    struct play *play = *state;
+    int64_t start_ns = play->rig->now_ns = RIG_MIDNIGHT_NS + 20 * NS_PER_HOUR;
+    uint64_t pushed_bytes = 0;
+    while (play->rig->now_ns < start_ns + 4 * NS_PER_HOUR) {
+        pushed_bytes += push(play, "web", play->rig->now_ns, MIB)->size;
+        pushed_bytes += push(play, "db", play->rig->now_ns, KIB)->size;
+        pass(play, 30 * NS_PER_SECOND, 30 * NS_PER_SECOND);
+        assert_in_range(objects_in(play, play->rig->now_ns - NS_PER_HOUR, NS_PER_HOUR), 1, 25);
+    }
+    assert_int_equal(objects_in(play, start_ns, 3 * NS_PER_HOUR), 3);
+    pass(play, 15 * NS_PER_MINUTE, NS_PER_MINUTE);
+    assert_int_equal(objects_in(play, RIG_MIDNIGHT_NS, NS_PER_DAY), 1);
+    assert_true(play->last_final);
+    /* Into a block, a tier, an hour and a day. */
+    assert_in_range(play->written_bytes, 3 * pushed_bytes, 4 * pushed_bytes);
+    uint64_t jobs = play->jobs;
+    pass(play, 3 * NS_PER_DAY, NS_PER_HOUR);
+    assert_int_equal(play->jobs, jobs);
+}
+
+static void little_late_data_waits_for_company_and_much_does_not(void **state)
+{
+    struct play *play = *state;
+    push(play, "web", YESTERDAY, 100 * MIB);
+    settle(play);
+    push(play, "web", YESTERDAY + 1, KIB);
+    pass(play, 30 * NS_PER_MINUTE, NS_PER_MINUTE);
+    assert_int_equal(objects_in(play, YESTERDAY, NS_PER_DAY), 2);
+    pass(play, 31 * NS_PER_MINUTE, NS_PER_MINUTE);
+    assert_int_equal(objects_in(play, YESTERDAY, NS_PER_DAY), 1);
+    push(play, "web", YESTERDAY + 2, 50 * MIB);
+    pass(play, 3 * NS_PER_MINUTE, NS_PER_MINUTE);
+    assert_int_equal(objects_in(play, YESTERDAY, NS_PER_DAY), 1);
+}
+
+static void late_data_of_one_service_leaves_the_others_alone(void **state)
+{
+    struct play *play = *state;
+    push(play, "web", YESTERDAY, 100 * MIB);
+    settle(play);
+    play->written_bytes = 0;
+    push(play, "db", YESTERDAY, KIB);
+    settle(play);
+    assert_in_range(play->written_bytes, KIB, 2 * KIB);
+}
+
+static void settling_ends_every_wait_and_then_finds_nothing(void **state)
+{
+    struct play *play = *state;
+    for (int round = 0; round < 3; round++) {
+        for (int day = 0; day < 30; day++)
+            push(play, "web", play->rig->now_ns - day * NS_PER_DAY, 10 * MIB);
+        pass(play, NS_PER_MINUTE, NS_PER_MINUTE);
+    }
+    settle(play);
+    assert_int_equal(objects_in(play, 0, INT64_MAX), 30);
+    assert_int_equal(DB_NUMBER(play->rig->state->db, 0, "SELECT sum(final) FROM objects"), 30);
+    uint64_t jobs = play->jobs;
+    settle(play);
+    assert_int_equal(play->jobs, jobs);
+}
+
+static void deletion_rewrites_once_and_only_what_it_can_touch(void **state)
+{
+    struct play *play = *state;
+    push(play, "web", YESTERDAY, 1);
+    push(play, "db", YESTERDAY - 1, 2);
+    push(play, "web", YESTERDAY - 5 * NS_PER_DAY, 4);
+    settle(play);
+    play->written_bytes = 0;
+    Stored__Deletion deletion = index_reserve(play->rig, "a", "{service_name=\"web\"}",
+                                              (struct time_range){YESTERDAY - 9, YESTERDAY + 9});
+    index_apply(play->rig, STATE_COMMAND(ACTIVATE_DELETION, activate_deletion, &deletion));
+    pass(play, 1, 1);
+    assert_int_equal(play->written_bytes, 1);
+    settle(play);
+    assert_int_equal(play->written_bytes, 1);
+}
+
+static void block_that_a_resting_cutoff_divides_is_rewritten(void **state)
+{
+    struct play *play = *state;
+    push(play, "web", YESTERDAY, 1);
+    push(play, "web", YESTERDAY + 9, 1);
+    settle(play);
+    uint64_t jobs = play->jobs;
+    index_set_cutoff(play->rig, "a", YESTERDAY + 5);
+    pass(play, NS_PER_HOUR, NS_PER_MINUTE);
+    assert_int_equal(play->jobs, jobs);
+    pass(play, 2 * NS_PER_HOUR, NS_PER_MINUTE);
+    assert_int_equal(play->jobs, jobs + 1);
+}
+
+static size_t count_problems(struct play *play, Admin__ObjectProblem ***problems)
+{
+    size_t count;
+    assert_true(lookup_problems(play->rig->state->db, &play->rig->arena, problems, &count));
+    return count;
+}
+
+static void segment_that_fails_every_job_is_singled_out_and_tried_again(void **state)
+{
+    struct play *play = *state;
+    for (int i = 0; i < 100; i++)
+        play->poison = push(play, "web", YESTERDAY, 1)->key;
+    settle(play);
+    Admin__ObjectProblem **problems;
+    assert_int_equal(count_problems(play, &problems), 1);
+    assert_string_equal(problems[0]->key, play->poison);
+    assert_int_equal(objects_in(play, YESTERDAY, NS_PER_DAY), 2);
+    play->poison = NULL;
+    pass(play, NS_PER_HOUR, NS_PER_MINUTE);
+    assert_int_equal(count_problems(play, &problems), 0);
+    assert_int_equal(objects_in(play, YESTERDAY, NS_PER_DAY), 1);
+}
+
+static void merge_that_always_fails_backs_off(void **state)
+{
+    struct play *play = *state;
+    push(play, "web", YESTERDAY, 1);
+    settle(play);
+    play->merges_fail = true;
+    push(play, "web", YESTERDAY, 1);
+    settle(play);
+    Admin__ObjectProblem **problems;
+    assert_int_equal(count_problems(play, &problems), 2);
+    pass(play, 2 * NS_PER_HOUR, 5 * NS_PER_SECOND);
+    assert_in_range(play->jobs, 20, 70);
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(segments_wait_a_minute_unless_many_do),
+        TEST(steady_pushes_become_hours_then_a_day_in_few_rewrites),
+        TEST(little_late_data_waits_for_company_and_much_does_not),
+        TEST(late_data_of_one_service_leaves_the_others_alone),
+        TEST(settling_ends_every_wait_and_then_finds_nothing),
+        TEST(deletion_rewrites_once_and_only_what_it_can_touch),
+        TEST(block_that_a_resting_cutoff_divides_is_rewritten),
+        TEST(segment_that_fails_every_job_is_singled_out_and_tried_again),
+        TEST(merge_that_always_fails_backs_off),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
