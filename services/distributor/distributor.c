@@ -60,8 +60,9 @@ static void arrow_handle(struct request *request)
 {
     struct err err;
     err_format(&err, ERR_UNIMPLEMENTED,
-               "Flarestack does not read Parca's Arrow records; switch Parca Agent to its OTLP "
-               "export, at this same address");
+               "Flarestack does not read Parca's Arrow records. Send OTLP to this same address: "
+               "from Parca Agent's OTLP export, if your version has one, or from the "
+               "OpenTelemetry eBPF profiler");
     intake_note_refusal(request, &err);
     request_fail(request, &err);
 }

@@ -85,21 +85,15 @@ static bool normalize_labels(struct series *series, struct err *err)
     return true;
 }
 
-/* Gives Parca's series the service and the type name that an SDK would have. */
-static bool translate_parca_labels(struct series *series)
+/* Parca has no label for the service. */
+static bool find_parca_service(struct series *series)
 {
-    static const struct bytes service_labels[] = {BYTES_INIT("service_name"),
-                                                  BYTES_INIT("service.name"), BYTES_INIT("job")};
+    static const struct bytes stand_ins[] = {BYTES_INIT("service.name"), BYTES_INIT("job")};
     struct upload *upload = series->upload;
-    for (size_t i = 0; i < COUNT_OF(service_labels) && !upload->service.size; i++)
-        upload->service = labels_get(series->labels, service_labels[i]);
-    struct bytes name = labels_get(series->labels, LABEL_TYPE_NAME);
-    const struct label translated[] = {
-        {LABEL_TYPE_NAME, bytes_equal(name, BYTES("goroutine")) ? BYTES("goroutines") : name},
-        {LABEL_SERVICE, upload->service},
-    };
-    return labels_union(upload->batch.arena, (struct labels){translated, COUNT_OF(translated)},
-                        series->labels, &series->labels);
+    for (size_t i = 0; i < COUNT_OF(stand_ins) && !upload->service.size; i++)
+        upload->service = labels_get(series->labels, stand_ins[i]);
+    return labels_with(upload->batch.arena, series->labels, LABEL_SERVICE, upload->service,
+                       &series->labels);
 }
 
 static bool read_sample(const struct series *series, struct bytes message, struct err *err)
@@ -126,7 +120,7 @@ static bool read_series(struct series *series, struct bytes message, struct err 
     if (!add_labels(series, message, series->dialect->is_parca, err) ||
         !normalize_labels(series, err))
         return false;
-    if (series->dialect->is_parca && !translate_parca_labels(series))
+    if (series->dialect->is_parca && !find_parca_service(series))
         return arena_error(series->upload->batch.arena, err);
     struct wire wire = wire_of(message);
     for (struct wire_field field; wire_next(&wire, &field);)

@@ -1,13 +1,16 @@
 """The distributor holds a write through faults, for senders that never retry."""
 
+import contextlib
 import signal
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from harness import corpus, otlp
-from harness.deployments import Cluster, Serve
+from harness.deployments import Bucket, Cluster, Serve
 from harness.processes import wait_for
 
 PATIENT = {"distributor": ["--write-timeout", "2m"]}
@@ -65,6 +68,32 @@ def test_what_cannot_be_stored_is_never_acknowledged(launch, down):
     assert cluster.distributor.metric("flarestack_distributor_rejected_total", reason="not_stored")
 
 
+@pytest.fixture
+def small_disk(tmp_path):
+    """A folder of 48 MiB, mounted in a namespace that lasts as long as the test."""
+    script = 'mount -t tmpfs -o size=48m none "$0" && echo mounted && read -r _'
+    command = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        if not holder.stdout.readline():
+            pytest.skip("this user may not make a mount namespace")
+        yield Path(f"/proc/{holder.pid}/root{tmp_path}")
+
+
+def test_a_full_bucket_refuses_writes_as_retryable_and_still_answers_queries(launch, small_disk):
+    server = launch(Serve, "--write-timeout", "2m", bucket=Bucket(f"file://{small_disk}/bucket"))
+    server.client.push({"main": 1}).check()
+    with contextlib.suppress(OSError):
+        (small_disk / "ballast").write_bytes(bytes(2**26))
+    reply = server.client.push({"main": 10})
+    assert reply.status == 503
+    assert "the disk is full" in reply.text
+    assert server.client.total() == 1
+
+    (small_disk / "ballast").unlink()
+    server.client.push({"main": 100}).check()
+    assert server.client.total() == 101
+
+
 def test_writes_that_do_not_fit_in_memory_together_take_turns(launch):
     entry = corpus.entry("pprof/go-heap-large.pb.gz")
     data = corpus.read(entry["file"])
@@ -74,4 +103,4 @@ def test_writes_that_do_not_fit_in_memory_together_take_turns(launch):
             reply.check()
     total = server.client.total(type="m:alloc_space:bytes:space:bytes", start=1)
     assert total == 24 * entry["sample_types"][1]["total"]
-    assert server.memory_bytes() < 128 * 2**20
+    assert server.stayed_within(128 * 2**20)

@@ -120,6 +120,13 @@ def test_every_format_gives_the_same_stacks(client, app, case):
     assert client.stacks(only(app), type_id) == {"a;b": 2 * SAMPLE_NS, "a;c": SAMPLE_NS}
 
 
+def test_different_rates_add_up_as_time(client, app):
+    client.ingest(b"main 101", app, sampleRate=100).check()
+    client.ingest(b"main 19", app, sampleRate=19).check()
+    assert types_of(client, app) == [pprof.CPU]
+    assert client.total(only(app)) == 2_010_000_000
+
+
 def test_a_known_suffix_picks_the_type_and_any_other_is_part_of_the_name(client):
     client.ingest(b"main 5", "heap.app.inuse_space", sampleRate=0).check()
     client.ingest(b"main 5", "my.app").check()
@@ -315,4 +322,4 @@ def test_bombs_and_oversized_bodies_stay_within_the_memory_limit(launch):
         assert "raise" in reply.text
     assert client.profile_types() == []
     client.push({"main": 1}).check()
-    assert server.memory_bytes() < 128 * 2**20
+    assert server.stayed_within(128 * 2**20)

@@ -156,7 +156,7 @@ def test_write_raw_takes_the_service_from_the_job(client):
     message = write_raw({"__name__": "goroutine", "job": "scraped", "instance": "a:80"}, data)
     assert otlp.call(client.write_address, PARCA + "WriteRaw", message) == b""
     selector = '{service_name="scraped",instance="a:80"}'
-    assert client.total(selector, "goroutines:goroutine:count:goroutine:count") == 3
+    assert client.total(selector, "goroutine:goroutine:count:goroutine:count") == 3
 
 
 def test_write_raw_as_json(client):

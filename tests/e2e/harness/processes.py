@@ -126,6 +126,11 @@ class Process:
     def metric(self, name, **labels):
         return client.metric(self.address, name, **labels)
 
+    def stayed_within(self, limit_bytes):
+        """Under AddressSanitizer, whose own memory is most of the peak, there is no telling."""
+        sanitized = "libasan" in Path(f"/proc/{self.pid}/maps").read_text()
+        return sanitized or self.memory_bytes() < limit_bytes
+
     def memory_bytes(self, field="VmHWM"):
         """The peak resident size, or with "VmRSS" the present one."""
         status = Path(f"/proc/{self.pid}/status").read_text()
