@@ -50,8 +50,7 @@ build/lint/%.tidy: %.c .clang-tidy | build/deps-checked $(PROTO_HEADERS)
 	$(call say,TIDY,$<)
 	@mkdir -p $(@D)
 	@$(CC) $(BASE_CPPFLAGS) -MM -MP -MT $@ -MF $@.d $<
-	$(Q)report=$$(clang-tidy --quiet $< -- $(BASE_CPPFLAGS) -std=gnu11 $(WARNINGS) 2>&1) || \
-	    { grep $(if $(V),'',-A 2 'error:') <<<"$$report"; false; }
+	$(Q)scripts/run-tidy $< $@.d $(BASE_CPPFLAGS) -std=gnu11 $(WARNINGS)
 	@touch $@
 
 -include $(if $(TIDY_GOALS),$(call files_under,build/lint,*.tidy.d))
