@@ -158,6 +158,14 @@ bool compress_unzstd(struct arena *arena, struct bytes in, size_t limit_bytes, s
     return output_finish(&output, ok, out);
 }
 
+size_t compress_guess_size(struct bytes in, size_t limit_bytes)
+{
+    if (compress_is_gzip(in))
+        return MIN(gzip_size_guess(in, limit_bytes), limit_bytes);
+    unsigned long long stated = ZSTD_getFrameContentSize(in.data, in.size);
+    return MIN(stated < ZSTD_CONTENTSIZE_ERROR ? stated : in.size * FIRST_GUESS_RATIO, limit_bytes);
+}
+
 bool compress_gzip(struct arena *arena, struct bytes in, int level, struct bytes *out,
                    struct err *err)
 {

@@ -17,6 +17,9 @@ bool compress_gunzip(struct arena *arena, struct bytes in, size_t limit_bytes, s
 bool compress_unzstd(struct arena *arena, struct bytes in, size_t limit_bytes, struct bytes *out,
                      struct err *err) MUST_USE;
 
+/* What gzip or zstd data probably inflates to, at most `limit_bytes`. The data may lie. */
+size_t compress_guess_size(struct bytes in, size_t limit_bytes);
+
 #define GZIP_FAST 1
 #define GZIP_DEFAULT 6
 

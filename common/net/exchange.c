@@ -204,9 +204,35 @@ static bool reserve_body(struct exchange *exchange, size_t capacity)
     return data != NULL;
 }
 
+static bool admit_inflation(struct exchange *exchange)
+{
+    const struct budget *budget = exchange->body_arena.budget;
+    if (budget && budget->limit_bytes - budget_used(budget) < exchange->ticket.size_bytes)
+        return false;
+    gate_pass(&exchange->mounted->gate, &exchange->ticket);
+    dispatch(exchange);
+    return true;
+}
+
+/* A compressed body queues a second time, for the size that it will have. */
+static void on_body_whole(struct exchange *exchange)
+{
+    struct gate *gate = &exchange->mounted->gate;
+    size_t inflated_bytes = exchange_guess_inflated_size(exchange);
+    if (inflated_bytes <= exchange->ticket.size_bytes) {
+        dispatch(exchange);
+        return;
+    }
+    gate_rejoin(gate, &exchange->ticket, inflated_bytes);
+    if (gate_next(gate) != &exchange->ticket || !admit_inflation(exchange))
+        set_stage(exchange, STAGE_WAITING);
+}
+
 /* For the waiter whose turn it is. False if the budget has no room yet. */
 static bool admit(struct exchange *exchange)
 {
+    if (exchange->ticket.returning)
+        return admit_inflation(exchange);
     if (!reserve_body(exchange, exchange->ticket.size_bytes))
         return false;
     gate_pass(&exchange->mounted->gate, &exchange->ticket);
@@ -215,7 +241,7 @@ static bool admit(struct exchange *exchange)
     arena_discard(&exchange->head_arena, exchange->early.data, exchange->early.capacity);
     exchange->early = (struct buffer){0};
     if (exchange->ended)
-        dispatch(exchange);
+        on_body_whole(exchange);
     return true;
 }
 
@@ -298,7 +324,7 @@ static bool has_whole_message(const struct exchange *exchange)
 
 void exchange_feed(struct exchange *exchange, struct bytes data)
 {
-    if (exchange->stage >= STAGE_HANDLING || !data.size)
+    if (exchange->stage >= STAGE_HANDLING || exchange->ended || !data.size)
         return;
     exchange->progress_ns = clock_monotonic_ns();
     exchange->received_bytes += data.size;
@@ -320,7 +346,7 @@ void exchange_end(struct exchange *exchange)
     if (exchange->stage == STAGE_EARLY)
         ask_for_memory(exchange, (struct bytes){0});
     else if (exchange->stage == STAGE_READING)
-        dispatch(exchange);
+        on_body_whole(exchange);
 }
 
 static void deliver_answer(void *data)
@@ -353,7 +379,11 @@ static void check_body_pace(struct exchange *exchange, int64_t now_ns)
 {
     int64_t timeout_ns = exchange->server->config.client_timeout_ns;
     int64_t allowed_ns = PACE_GRACE_NS + (int64_t)exchange->received_bytes * BODY_NS_PER_BYTE;
-    if (now_ns - exchange->progress_ns > timeout_ns) {
+    /* The first bytes get one period in all, since a trickle of them cannot be evicted otherwise.
+     */
+    int64_t since_ns =
+        exchange->stage == STAGE_READING ? exchange->progress_ns : exchange->entered_ns;
+    if (now_ns - since_ns > timeout_ns) {
         struct err err;
         err_format(&err, ERR_TIMEOUT, "the request stalled for %s; see --client-timeout",
                    DURATION_TEXT(timeout_ns));

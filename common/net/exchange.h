@@ -5,7 +5,8 @@
  *
  * The head is routed and checked before any of the body is taken. A request asks for its body's
  * memory only once a few kilobytes have come, so that announcing a body reserves nothing. While
- * it is WAITING its transport holds the client back.
+ * it is WAITING its transport holds the client back. A compressed body may wait once more, after
+ * READING, for room to inflate.
  *
  * In HANDLING the handler's thread owns the request, the arenas and the answer. Everything else
  * here belongs to the loop's thread. */
@@ -129,6 +130,9 @@ bool exchange_read_head(struct exchange *exchange, struct bytes method, struct b
 
 /* Fails with ERR_TOO_LARGE, naming the setting. `what` is "the request's body" or the like. */
 bool exchange_too_large(const struct exchange *exchange, const char *what, struct err *err);
+
+/* Of a whole body. 0 if it is not compressed. */
+size_t exchange_guess_inflated_size(const struct exchange *exchange);
 
 /* Unframes, inflates and decodes the body. Any thread. */
 bool exchange_decode_body(struct exchange *exchange, struct err *err) MUST_USE;

@@ -40,6 +40,16 @@ static bool unframe(const struct exchange *exchange, struct bytes *body, bool *c
     return true;
 }
 
+size_t exchange_guess_inflated_size(const struct exchange *exchange)
+{
+    struct bytes body = buffer_bytes(&exchange->body);
+    bool compressed = exchange->encoding != ENCODING_IDENTITY;
+    struct err ignored;
+    if (exchange_is_framed(exchange) && !unframe(exchange, &body, &compressed, &ignored))
+        return 0;
+    return compressed ? compress_guess_size(body, exchange->limit_bytes) : 0;
+}
+
 static void discard_body(struct exchange *exchange)
 {
     arena_discard(exchange->body.arena, exchange->body.data, exchange->body.capacity);

@@ -12,16 +12,25 @@ void gate_join(struct gate *gate, struct ticket *ticket)
     TAILQ_INSERT_TAIL(&gate->waiters, ticket, link);
 }
 
-static size_t lane_bytes(const struct gate *gate, const struct ticket *ticket)
+void gate_rejoin(struct gate *gate, struct ticket *ticket, size_t size_bytes)
 {
-    return gate->lane_bytes[ticket->key % GATE_LANES];
+    gate_leave(gate, ticket);
+    ticket->size_bytes = size_bytes;
+    ticket->returning = true;
+    gate_join(gate, ticket);
+}
+
+/* Lower goes first. */
+static size_t rank_of(const struct gate *gate, const struct ticket *ticket)
+{
+    return (ticket->returning ? 0 : SIZE_MAX / 2) + gate->lane_bytes[ticket->key % GATE_LANES];
 }
 
 struct ticket *gate_next(const struct gate *gate)
 {
     struct ticket *best = TAILQ_FIRST(&gate->waiters);
-    for (struct ticket *t = best; t && lane_bytes(gate, best); t = TAILQ_NEXT(t, link))
-        if (lane_bytes(gate, t) < lane_bytes(gate, best))
+    for (struct ticket *t = best; t; t = TAILQ_NEXT(t, link))
+        if (rank_of(gate, t) < rank_of(gate, best))
             best = t;
     if (best && gate->held_bytes && gate->held_bytes + best->size_bytes > gate->limit_bytes)
         return NULL;

@@ -15,6 +15,7 @@
 struct ticket {
     uint64_t key;
     size_t size_bytes;
+    bool returning;
     bool waiting;
     bool holding;
     TAILQ_ENTRY(ticket) link;
@@ -38,6 +39,10 @@ void gate_pass(struct gate *gate, struct ticket *ticket);
 
 /* For a holder whose body outgrew its ticket. It does not wait: two that did could deadlock. */
 void gate_enlarge(struct gate *gate, struct ticket *ticket, size_t size_bytes);
+
+/* For a holder that needs more and can wait for it. It gives up what it holds, so there is no
+ * deadlock, and goes before all newcomers, so that little memory is ever held uncounted. */
+void gate_rejoin(struct gate *gate, struct ticket *ticket, size_t size_bytes);
 
 /* Stops waiting or holding. Harmless if it does neither. */
 void gate_leave(struct gate *gate, struct ticket *ticket);

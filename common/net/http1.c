@@ -127,7 +127,8 @@ static void send_answer(struct exchange *exchange)
     self->answer_queued = h2o_socket_is_writing(connection->socket);
     if (self->answer_queued)
         return;
-    self->keep_alive &= self->phase == PHASE_ANSWER && !connection->winding_down;
+    self->keep_alive &=
+        self->phase == PHASE_ANSWER && !connection->winding_down && !connection->server->retiring;
     self->phase = PHASE_ANSWER;
 
     struct buffer before = {&exchange->answer_arena}, after = {&exchange->answer_arena};

@@ -12,9 +12,10 @@
 #define MAX_STREAMS 128
 #define ADMITTED_WINDOW_BYTES (1 << 20)
 #define CONNECTION_WINDOW_BYTES (16 << 20)
-#define WRITE_BYTES (64 * KIB)
+#define FRAME_BYTES (16 * KIB + 9)
+#define WRITE_BYTES (2 * FRAME_BYTES + KIB)
 #define MAX_QUEUED_FRAMES 2000 /* Beyond it the client sends without reading. */
-#define SESSION_BYTES (40 * KIB)
+#define SESSION_BYTES (32 * KIB + WRITE_BYTES)
 
 struct stream {
     struct http2 *http2;
@@ -57,10 +58,12 @@ static void flush(struct http2 *self)
         return;
     struct buffer output = {&self->output_arena};
     ssize_t size = 0;
-    for (const uint8_t *data; output.size < WRITE_BYTES - 17 * KIB &&
-                              (size = nghttp2_session_mem_send(self->session, &data)) > 0;)
+    for (const uint8_t *data; output.size + FRAME_BYTES <= WRITE_BYTES &&
+                              (size = nghttp2_session_mem_send(self->session, &data)) > 0;) {
+        if (!output.data && (output.data = arena_alloc(output.arena, WRITE_BYTES)))
+            output.capacity = WRITE_BYTES;
         buffer_append(&output, (struct bytes){data, (size_t)size});
-
+    }
     h2o_iovec_t piece = socket_piece(buffer_bytes(&output));
     if (size >= 0 && !output.failed && piece.len)
         h2o_socket_write(connection->socket, &piece, 1, on_written);
@@ -166,6 +169,8 @@ static void send_answer(struct exchange *exchange)
     /* What is left of a refused body is dropped as it comes: some clients read no answer until
      * they have sent it all, and others take a reset for a failure. */
     grant_window(stream);
+    if (self->connection->server->retiring)
+        connection_wind_down(self->connection);
     flush(self);
 }
 

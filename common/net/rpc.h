@@ -9,7 +9,8 @@
  *     const Flarestack__Metastore__V1__QueryReply *reply = call.reply;
  *
  * The handler's error arrives with its code and message unchanged. A peer that cannot be
- * reached gives ERR_UNAVAILABLE, and may or may not have done the work. */
+ * reached gives ERR_UNAVAILABLE, and may or may not have done the work. A call is sent again if a
+ * kept connection turns out to be dead, so handlers must bear being run twice. */
 #pragma once
 
 #include "common/net/loop.h"

@@ -13,7 +13,8 @@
 
 #define CONNECT_TIMEOUT_MS 2000 /* Long enough for one lost packet. */
 #define KEEPALIVE_SECONDS 15
-#define IDLE_MS 30000 /* Well within the server's. */
+#define VANISHED_MS 15000 /* Without a TCP acknowledgement. Longer than a wait for admission. */
+#define IDLE_MS 30000     /* Well within the server's. */
 #define FAILURE_BYTES (4 * KIB)
 
 struct channel {
@@ -241,6 +242,8 @@ static void on_connected(uv_connect_t *connecting, int status)
     }
     timer_cancel(channel->peers->loop, &channel->connect_timer);
     uv_tcp_keepalive(&channel->tcp, 1, KEEPALIVE_SECONDS);
+    setsockopt(h2o_socket_get_fd(channel->socket), IPPROTO_TCP, TCP_USER_TIMEOUT,
+               &(unsigned){VANISHED_MS}, sizeof(unsigned));
     h2o_socket_read_start(channel->socket, on_read);
     send_request(channel);
 }

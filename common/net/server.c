@@ -204,6 +204,17 @@ void server_open(struct server *server)
     loop_call(server->loop, open_listeners, server);
 }
 
+static void retire(void *data)
+{
+    struct server *server = data;
+    server->retiring = true;
+}
+
+void server_retire(struct server *server)
+{
+    loop_call(server->loop, retire, server);
+}
+
 static void listener_on_closed(uv_handle_t *handle)
 {
     struct listener *listener = handle->data;

@@ -35,6 +35,9 @@ bool server_listen(struct server *server, const char *address, enum reach reach,
 
 void server_open(struct server *server);
 
+/* Goes on serving, but asks each client to reconnect, so that a load balancer can move it. */
+void server_retire(struct server *server);
+
 /* Stops listening, and ends each connection once its requests are answered. */
 void server_drain(struct server *server);
 

@@ -24,6 +24,7 @@ struct server {
     size_t listener_count;
     size_t closing_listeners;
     bool open;
+    bool retiring;
     bool draining;
 
     TAILQ_HEAD(, connection) connections;

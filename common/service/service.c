@@ -119,6 +119,7 @@ static void drain(struct process *process, const sigset_t *signals)
 {
     const struct process_config *config = &process->config;
     struct server *server = process->shared.server;
+    server_retire(server);
     process->stopping = true;
     log_info("process", "shutting down");
     for (int64_t since_ns = clock_monotonic_ns();

@@ -435,6 +435,16 @@ def test_bodies_wait_for_memory_and_none_is_lost(small):
     small.wait_for_metric("flarestack_memory_used_bytes", 0, part="transport")
 
 
+def test_compressed_bodies_wait_for_room_to_inflate(small):
+    body, headers = gzip.compress(bytes(MIB)), {"Content-Encoding": "gzip"}
+    with ThreadPoolExecutor(20) as threads:
+        posts = [threads.submit(small.post, "/hold", body, headers) for _ in range(20)]
+        small.wait_for_metric("flarestack_requests_waiting", 18)
+        small.wait_for_metric("test_held", 2)
+        small.post("/release").check()
+        assert all(post.result().body == bytes(MIB) for post in posts)
+
+
 def test_a_wait_for_memory_ends_in_a_retryable_refusal(small):
     with small.connect(head("/hold", 2 * MIB) + bytes(2 * MIB)):
         small.wait_for_metric("test_held", 1)
@@ -491,11 +501,11 @@ def test_stalled_clients_are_cut_off(launch):
 
 def test_a_slow_but_steady_upload_is_not_cut_off(launch):
     server = launch(Server, "--client-timeout", "2s")
-    with server.connect(head("/body", 30_000)) as connection:
+    with server.connect(head("/body", 40_000) + bytes(10_000)) as connection:
         for _ in range(30):
             connection.sendall(bytes(1000))
             threading.Event().wait(0.1)
-        assert read_response(connection).body == bytes(30_000)
+        assert read_response(connection).body == bytes(40_000)
 
 
 # Cancellation
@@ -569,7 +579,11 @@ def test_during_the_shutdown_delay_it_serves_but_is_not_ready(launch):
     server = launch(Server, "--shutdown-delay", "1h")
     server.signal(signal.SIGTERM)
     wait_for(lambda: server.get("/ready").text == "not ready: shutting down\n")
-    assert server.post("/body", b"x").body == b"x"
+    answer = server.post("/body", b"x")
+    assert (answer.body, answer.headers["Connection"]) == (b"x", "close")
+    with server.channel() as channel:
+        for _ in range(3):
+            assert channel.unary_unary(ECHO)(pair("x")) == pair("x", "anonymous")
     assert server.stop() == 0  # A second signal ends the wait.
 
 

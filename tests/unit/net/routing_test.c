@@ -79,6 +79,20 @@ static void a_huge_body_is_not_overtaken_and_goes_alone(void **state)
     assert_null(gate_next(&gate));
 }
 
+static void a_holder_that_needs_more_goes_before_newcomers(void **state)
+{
+    struct gate gate;
+    struct ticket holder = {1, 50}, growing = {1, 10}, newcomer = {2, 1};
+    gate_init(&gate, 100);
+    gate_pass(&gate, &holder);
+    gate_pass(&gate, &growing);
+    gate_join(&gate, &newcomer);
+    gate_rejoin(&gate, &growing, 80);
+    assert_null(gate_next(&gate));
+    gate_leave(&gate, &holder);
+    assert_ptr_equal(gate_next(&gate), &growing);
+}
+
 static void addresses_are_read_strictly(void **state)
 {
     static const char *const good[] = {"127.0.0.1:4040", "[::1]:65535", "[2001:db8::7]:0"};
@@ -139,6 +153,7 @@ int main(void)
         cmocka_unit_test(the_most_exact_route_wins),
         cmocka_unit_test(the_gate_favours_the_tenant_that_holds_least),
         cmocka_unit_test(a_huge_body_is_not_overtaken_and_goes_alone),
+        cmocka_unit_test(a_holder_that_needs_more_goes_before_newcomers),
         cmocka_unit_test(addresses_are_read_strictly),
         cmocka_unit_test(no_tenant_id_can_leave_its_prefix),
         cmocka_unit_test(a_proxys_failure_is_read_too),
