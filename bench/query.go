@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"flarestack/bench/server"
@@ -150,6 +151,9 @@ func timedQueries(sc scenario, source workload.Source, end time.Time) []query {
 			flameGraph(name+", whole", whole, whole.total(held)),
 			flameGraph(name+", one version", version, version.total(held)),
 			flameGraph(name+", one pod", pod, pod.total(held)))
+		if length == slices.Max(sc.ranges) {
+			queries = append(queries, ownQueries(whole, rows)...)
+		}
 	}
 	return queries
 }

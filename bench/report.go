@@ -139,6 +139,12 @@ func (r *report) judge() {
 	peer("dense", queryTime("1 h, whole", true), 5)
 	peer("month", queryTime("30 d, whole", true), 50)
 	peer("month", queryTime("30 d, one version", true), 50)
+	for _, cold := range []bool{true, false} {
+		for _, name := range []string{functionTable, dailySeries} {
+			own("month", queryTime("30 d, "+name, cold), queryTime("30 d, whole", cold), 1.0/3)
+		}
+		own("dense", queryTime("1 h, "+fleetSearch, cold), queryTime("1 h, "+fleetGraph, cold), 1.0/3)
+	}
 	for _, scenario := range []string{"otlp-60", "otlp-1300", "jfr"} {
 		peer(scenario, cpuPerProfile, 3)
 	}
