@@ -1,6 +1,7 @@
 #include "common/bucket/transfer.h"
 
 #include <curl/curl.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "common/bucket/s3_location.h"
@@ -15,6 +16,7 @@ struct run {
     CURL *curl;
     struct upload_cursor cursor;
     bool head_read;
+    bool without_bundle;
     struct err failure; /* Of `receive`. */
     char detail[CURL_ERROR_SIZE];
 };
@@ -104,16 +106,31 @@ static size_t on_write(char *bytes, size_t one, size_t size, void *data)
 
 #define SET(option, value) (curl_easy_setopt(run->curl, CURLOPT_##option, value) == CURLE_OK)
 
+/* OpenSSL parses and keeps the system's whole bundle of authorities for each connection, but takes
+ * from the system's folder only the one that it needs. So the bundle waits until that has failed.
+ */
+static atomic_bool needs_bundle;
+
+static bool set_authorities(struct run *run)
+{
+    const char *named = s3_setting("AWS_CA_BUNDLE");
+    if (named)
+        return SET(CAINFO, named);
+    const char *folder = NULL;
+    curl_easy_getinfo(run->curl, CURLINFO_CAPATH, &folder);
+    run->without_bundle = folder && !needs_bundle;
+    return !run->without_bundle || SET(CAINFO, NULL);
+}
+
 static bool set_connection(struct run *run, int64_t timeout_ms)
 {
     bool nearby = run->transfer->nearby;
-    const char *authorities = s3_setting("AWS_CA_BUNDLE");
     return SET(NOSIGNAL, 1L) && SET(ERRORBUFFER, run->detail) && SET(PROTOCOLS_STR, "http,https") &&
            SET(HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1) && SET(TCP_KEEPALIVE, 1L) &&
            SET(TIMEOUT_MS, (long)timeout_ms) &&
            SET(CONNECTTIMEOUT_MS, nearby ? NEARBY_CONNECT_TIMEOUT_MS : CONNECT_TIMEOUT_MS) &&
            SET(LOW_SPEED_LIMIT, 1L) && SET(LOW_SPEED_TIME, STALL_SECONDS) &&
-           (!nearby || SET(NOPROXY, "*")) && (!authorities || SET(CAINFO, authorities));
+           (!nearby || SET(NOPROXY, "*")) && set_authorities(run);
 }
 
 static bool set_request(struct run *run, struct curl_slist *headers)
@@ -164,6 +181,8 @@ static bool explain(const struct run *run, CURLcode code, int64_t deadline_ns, s
         *err = run->failure;
     else if (code == CURLE_OPERATION_TIMEDOUT && clock_monotonic_ns() + NS_PER_MS >= deadline_ns)
         err_format(err, ERR_TIMEOUT, "no answer in time");
+    else if (code == CURLE_PEER_FAILED_VERIFICATION && run->without_bundle)
+        err_format(err, ERR_UNAVAILABLE, "%s", detail);
     else if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
         err_format(err, ERR_IO, "%s; AWS_CA_BUNDLE can name a file of authorities to trust",
                    detail);
@@ -190,6 +209,8 @@ bool transfer_run(struct idle *handles, struct transfer *transfer, int64_t deadl
     if (!run.curl && !(run.curl = curl_easy_init()))
         return err_set(err, ERR_OVERLOADED, "out of memory");
     CURLcode code = perform(&run, MIN(left_ns, NS_PER_DAY) / NS_PER_MS + 1);
+    if (code == CURLE_PEER_FAILED_VERIFICATION)
+        needs_bundle = true;
     if (!idle_keep(handles, run.curl))
         curl_easy_cleanup(run.curl);
     return code == CURLE_OK || explain(&run, code, deadline_ns, err);
