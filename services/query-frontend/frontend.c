@@ -1,9 +1,17 @@
 #include "services/query-frontend/frontend.h"
 
+#include <unistd.h>
+
 #include "common/base/units.h"
 
 /* Long enough for an election. */
 #define METASTORE_TIMEOUT_NS (15 * NS_PER_SECOND)
+
+/* The pauses between a request's further attempts, while those that hold the memory finish. */
+#define FIRST_PAUSE_NS (20 * NS_PER_MS)
+#define LAST_PAUSE_NS (320 * NS_PER_MS)
+/* How long it waits and tries before the client is told to come back later. */
+#define RETRY_SECONDS 20
 
 bool frontend_mount(struct frontend *frontend, enum lane lane, const struct route *routes,
                     size_t route_count, struct err *err)
@@ -15,6 +23,48 @@ bool frontend_mount(struct frontend *frontend, enum lane lane, const struct rout
         mount.body_limit_flag = "--max-upload-size";
     }
     return router_mount(frontend->context->router, &mount, err);
+}
+
+static bool try_once(struct request *request, frontend_attempt attempt, const void *data,
+                     struct bytes *reply, struct err *err)
+{
+    SCOPED_ARENA struct arena arena = arena_child(request->arena);
+    struct bytes made;
+    return attempt(request, data, &arena, &made, err) &&
+           (arena_copy(request->arena, made, reply) || arena_error(request->arena, err));
+}
+
+static bool try_in_turn(struct request *request, frontend_attempt attempt, const void *data,
+                        struct bytes *reply, struct err *err)
+{
+    struct frontend *frontend = request->state;
+    struct timespec latest = {.tv_sec = clock_now_ns() / NS_PER_SECOND + RETRY_SECONDS};
+    if (pthread_mutex_timedlock(&frontend->retry_turn, &latest))
+        return false;
+    bool answered;
+    for (int64_t pause_ns = FIRST_PAUSE_NS;; pause_ns = MIN(2 * pause_ns, LAST_PAUSE_NS)) {
+        answered = request_alive(request, err) && try_once(request, attempt, data, reply, err);
+        if (answered || err->code != ERR_OVERLOADED ||
+            clock_now_ns() / NS_PER_SECOND >= latest.tv_sec)
+            break;
+        usleep((useconds_t)(pause_ns / NS_PER_US));
+    }
+    pthread_mutex_unlock(&frontend->retry_turn);
+    return answered;
+}
+
+void frontend_answer(struct request *request, frontend_attempt attempt, const void *data,
+                     const char *content_type)
+{
+    struct bytes reply;
+    struct err err;
+    if (!try_once(request, attempt, data, &reply, &err) &&
+        (err.code != ERR_OVERLOADED || !try_in_turn(request, attempt, data, &reply, &err)))
+        request_fail(request, &err);
+    else if (content_type)
+        request_reply_http(request, 200, content_type, reply);
+    else
+        request_reply_raw(request, reply);
 }
 
 int64_t frontend_deadline(const struct request *request)

@@ -7,6 +7,8 @@
  */
 #pragma once
 
+#include <pthread.h>
+
 #include "common/service/metastore_client.h"
 #include "common/service/overrides.h"
 #include "services/query-frontend/engine/engine.h"
@@ -30,10 +32,23 @@ struct frontend {
     struct pool *quick_pool;
     struct pool *async_pool; /* Queries that outlive their requests. */
     atomic_bool draining;
+    pthread_mutex_t retry_turn; /* Held by the one request that is trying again. */
 };
 
 bool frontend_mount(struct frontend *frontend, enum lane lane, const struct route *routes,
                     size_t route_count, struct err *err) MUST_USE;
+
+/* Works out a request's whole reply, in `arena`. It must be safe to repeat. */
+typedef bool (*frontend_attempt)(const struct request *request, const void *data,
+                                 struct arena *arena, struct bytes *reply, struct err *err);
+
+/* Answers the request with what `attempt` gives: for an RPC, with a NULL `content_type`, that is
+ * the message in the request's codec.
+ *
+ * Large queries that run together can exhaust the memory that each needs to finish. So one that
+ * meets ERR_OVERLOADED gives back what it holds, and those that did try again one at a time. */
+void frontend_answer(struct request *request, frontend_attempt attempt, const void *data,
+                     const char *content_type);
 
 /* When a handler's call to the metastore should give up. Monotonic. */
 int64_t frontend_deadline(const struct request *request);

@@ -88,6 +88,7 @@ static void stop(void *state)
     engine_free(self->engine);
     metastore_client_free(self->metastore);
     overrides_free(self->overrides);
+    pthread_mutex_destroy(&self->retry_turn);
     free(self);
 }
 
@@ -96,6 +97,7 @@ static bool start(const struct service_context *context, void **state, struct er
     struct frontend *self = calloc(1, sizeof *self);
     if (!self)
         return err_set(err, ERR_OVERLOADED, "out of memory");
+    pthread_mutex_init(&self->retry_turn, NULL);
     if (!assemble(self, context, err)) {
         stop(self);
         return false;

@@ -5,6 +5,7 @@ import base64
 import json
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -94,6 +95,16 @@ def test_node_limits(client):
     small.push({"a": 3, "b": 2, "c": 1}).check()
     assert small.stacks(max_nodes=0) == pprof.read(small.export()).stacks() == {"a": 3, "other": 3}
     assert small.rpc("SelectMergeProfile", merge(maxNodes=3)).status == 400
+
+
+def test_queries_that_do_not_fit_in_memory_together_take_turns(launch):
+    client = launch(Serve, "--memory-limit", "128MiB").client
+    stacks = {f"main;caller{i % 100};function_with_a_long_name_{i}": 1 for i in range(12_000)}
+    client.push(stacks).check()
+    with ThreadPoolExecutor(8) as pool:
+        replies = list(pool.map(lambda _: client.rpc("SelectMergeProfile", merge()), range(16)))
+    assert [reply.status for reply in replies] == [200] * 16
+    assert len(replies[-1].json()["sample"]) == len(stacks)
 
 
 def start_async(client, **fields):

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "common/base/random.h"
+#include "common/base/hash.h"
 #include "common/net/text.h"
 #include "services/query-frontend/pyroscope/flame.h"
 #include "services/query-frontend/pyroscope/records.h"
@@ -30,13 +30,14 @@ enum {
     DIFF_FLAMEBEARER
 };
 
-/* A ULID, so that IDs sort by time; a dash; and the name, in safe characters. */
-static char *new_id(struct arena *arena, int64_t time_ms, const char *name)
+/* A ULID, so that IDs sort by time; a dash; and the name, in safe characters. It is
+ * not random, so that a second attempt at one upload replaces the first. */
+static char *new_id(struct arena *arena, int64_t time_ns, const char *name, struct bytes content)
 {
     char id[ULID_DIGITS + 1 + MAX_NAME_BYTES];
-    unsigned __int128 bits;
-    random_fill(&bits, sizeof bits);
-    bits = (unsigned __int128)time_ms << 80 | bits >> 48;
+    unsigned __int128 bits = (unsigned __int128)(time_ns / NS_PER_MS) << 80 |
+                             (unsigned __int128)(time_ns % NS_PER_MS) << 60 |
+                             hash_bytes(content, 0) >> 4;
     for (size_t i = ULID_DIGITS; i-- > 0; bits >>= 5)
         id[i] = "0123456789ABCDEFGHJKMNPQRSTVWXYZ"[bits & 31];
     size_t size = ULID_DIGITS;
@@ -129,7 +130,7 @@ bool adhoc_upload(struct call *call, const Adhocprofiles__V1__UploadRequest *req
         return err_set(err, ERR_INVALID, "the profile is empty");
     if (!base64_decode(&content, bytes_of(request->profile)) && !content.failed)
         return err_set(err, ERR_INVALID, "the profile is not base64");
-    if (!(record.name = new_id(call->arena, record.stamp, request->name)))
+    if (!(record.name = new_id(call->arena, call->now_ns, request->name, buffer_bytes(&content))))
         return arena_error(call->arena, err);
     return buffer_finish(&content, &record.value, err) &&
            put_view(call, &record, "", request->max_nodes, out, err) && store(call, &record, err);

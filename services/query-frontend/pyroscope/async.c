@@ -145,7 +145,7 @@ static bool job_submit(struct job *job, const struct call *call, struct err *err
     struct err left_to_expire;
     if (!records_delete(&records, job->name, &left_to_expire))
         log_warn("query-frontend", "could not withdraw an async query: %s", left_to_expire.message);
-    return err_wrap(err, "too many async queries are waiting");
+    return err_set(err, ERR_RATE, "too many async queries are waiting; try again later");
 }
 
 static bool start_query(struct call *call, const merge_request *request, struct buffer *out,

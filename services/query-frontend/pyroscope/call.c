@@ -7,16 +7,18 @@ enum {
     PAIR_VALUE
 };
 
-struct call call_of(const struct request *request)
+struct call call_of(const struct request *request, struct arena *arena, int64_t now_ns)
 {
-    return (struct call){
+    struct call call = {
         .frontend = request->state,
-        .arena = request->arena,
+        .arena = arena,
         .context = engine_context_of(request),
         .limits = frontend_limits(request),
-        .now_ns = clock_now_ns(),
+        .now_ns = now_ns,
         .request = request,
     };
+    call.context.arena = arena;
+    return call;
 }
 
 int64_t call_ms_to_ns(int64_t time_ms)

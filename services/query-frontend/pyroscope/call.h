@@ -13,11 +13,11 @@ struct call {
     struct arena *arena;
     struct engine_context context;
     struct read_limits limits;
-    int64_t now_ns;
+    int64_t now_ns;                /* The same in every attempt at one request. */
     const struct request *request; /* NULL in a query that has outlived it. */
 };
 
-struct call call_of(const struct request *request);
+struct call call_of(const struct request *request, struct arena *arena, int64_t now_ns);
 
 /* Saturates. */
 int64_t call_ms_to_ns(int64_t time_ms);

@@ -1,5 +1,6 @@
 #include "services/query-frontend/pyroscope/routes.h"
 
+#include "common/net/message.h"
 #include "services/query-frontend/pyroscope/about.h"
 #include "services/query-frontend/pyroscope/adhoc.h"
 #include "services/query-frontend/pyroscope/async.h"
@@ -9,32 +10,52 @@
 #include "services/query-frontend/pyroscope/series.h"
 #include "services/query-frontend/pyroscope/settings.h"
 
-/* Defines method_handle(), which answers with what the method writes. */
-#define HANDLER(method, response)                                                               \
-    static void method##_handle(struct request *request)                                        \
-    {                                                                                           \
-        struct call call = call_of(request);                                                    \
-        struct buffer out = {.arena = request->arena};                                          \
-        struct bytes encoded;                                                                   \
-        struct err err;                                                                         \
-        if (method(&call, request->message, &out, &err) && buffer_finish(&out, &encoded, &err)) \
-            request_reply_encoded(request, &response##__descriptor, encoded);                   \
-        else                                                                                    \
-            request_fail(request, &err);                                                        \
-    }
+struct method {
+    int64_t now_ns;
+    bool (*write)(struct call *call, struct buffer *out, struct err *err);
+    const ProtobufCMessageDescriptor *response; /* NULL for a plain route. */
+};
 
-/* The same for a plain route. `content_type` may refer to the request. */
-#define PAGE_HANDLER(method, content_type)                                 \
-    static void method##_handle(struct request *request)                   \
-    {                                                                      \
-        struct call call = call_of(request);                               \
-        struct buffer out = {.arena = request->arena};                     \
-        struct bytes body;                                                 \
-        struct err err;                                                    \
-        if (method(&call, &out, &err) && buffer_finish(&out, &body, &err)) \
-            request_reply_http(request, 200, content_type, body);          \
-        else                                                               \
-            request_fail(request, &err);                                   \
+/* What the query held is given back before its answer is turned into JSON. */
+static bool write_answer(const struct request *request, const struct method *method,
+                         struct arena *arena, struct bytes *answer, struct err *err)
+{
+    SCOPED_ARENA struct arena scratch = arena_child(arena);
+    struct call call = call_of(request, &scratch, method->now_ns);
+    struct buffer out = {.arena = arena};
+    return method->write(&call, &out, err) && buffer_finish(&out, answer, err);
+}
+
+static bool attempt(const struct request *request, const void *data, struct arena *arena,
+                    struct bytes *reply, struct err *err)
+{
+    const struct method *method = data;
+    if (!method->response || request->codec == CODEC_PROTO)
+        return write_answer(request, method, arena, reply, err);
+    SCOPED_ARENA struct arena scratch = arena_child(arena);
+    struct bytes encoded;
+    if (!write_answer(request, method, &scratch, &encoded, err))
+        return false;
+    const void *message = message_unpack(&scratch, method->response, encoded, err);
+    return message && message_to_json(arena, message, reply, err);
+}
+
+/* Each defines name_handle(), which answers with what name() writes. */
+#define HANDLER(name, response)                                                                  \
+    static bool name##_write(struct call *call, struct buffer *out, struct err *err)             \
+    {                                                                                            \
+        return name(call, call->request->message, out, err);                                     \
+    }                                                                                            \
+    static void name##_handle(struct request *request)                                           \
+    {                                                                                            \
+        frontend_answer(request, attempt,                                                        \
+                        &(struct method){clock_now_ns(), name##_write, &response##__descriptor}, \
+                        NULL);                                                                   \
+    }
+#define PAGE_HANDLER(name, content_type)                                                         \
+    static void name##_handle(struct request *request)                                           \
+    {                                                                                            \
+        frontend_answer(request, attempt, &(struct method){clock_now_ns(), name}, content_type); \
     }
 
 #define RPC(path, input, method) ROUTE_RPC(path, input##__descriptor), method##_handle
