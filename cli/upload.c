@@ -1,17 +1,17 @@
 /* `flarestack upload`: reads profile files here, where their faults can be explained, and sends
  * what they hold. */
-#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "cli/command.h"
+#include "cli/input.h"
+#include "cli/terminal.h"
 #include "cli/upload_send.h"
 #include "common/base/random.h"
 #include "common/base/units.h"
 #include "common/formats/format.h"
 
 #define PROGRAM "flarestack upload"
-#define MAX_FILE_BYTES (2 * GIB)
 #define CLIENT_ID_BYTES 16
 /* Some profilers write the time since boot. */
 #define END_OF_1970_NS (365 * NS_PER_DAY)
@@ -54,7 +54,7 @@ static const struct flag flags[] = {
 };
 
 /* The server applies the tenant's limits. */
-static const struct decode_limits no_limits = {MAX_FILE_BYTES, SIZE_MAX, SIZE_MAX, SIZE_MAX,
+static const struct decode_limits no_limits = {INPUT_MAX_BYTES, SIZE_MAX, SIZE_MAX, SIZE_MAX,
                                                SIZE_MAX};
 
 struct uploader {
@@ -69,32 +69,6 @@ struct uploader {
     const char *type;
     struct time_range range;
 };
-
-static bool read_stream(struct arena *arena, FILE *file, struct bytes *out, struct err *err)
-{
-    struct buffer content = {arena};
-    while (!feof(file) && buffer_reserve(&content, 64 * KIB)) {
-        content.size +=
-            fread(content.data + content.size, 1, content.capacity - content.size, file);
-        if (ferror(file))
-            return err_set(err, ERR_IO, "%s", strerror(errno));
-        if (content.size > MAX_FILE_BYTES)
-            return err_set(err, ERR_LIMIT, "it is larger than %s", SIZE_TEXT(MAX_FILE_BYTES));
-    }
-    return buffer_finish(&content, out, err);
-}
-
-static bool read_file(struct arena *arena, const char *path, struct bytes *out, struct err *err)
-{
-    if (strcmp(path, "-") == 0)
-        return read_stream(arena, stdin, out, err);
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return err_set(err, ERR_IO, "%s", strerror(errno));
-    bool read = read_stream(arena, file, out, err);
-    fclose(file);
-    return read;
-}
 
 static bool read_labels(struct uploader *u, struct err *err)
 {
@@ -126,7 +100,7 @@ static bool read_options(struct uploader *u, struct err *err)
     u->options = (struct format_options){&no_limits, bytes_of(config->kind), config->rate != NULL,
                                          (uint32_t)rate, .repair_go_stacks = true};
     if (config->jfr_labels &&
-        !read_file(u->invocation->arena, config->jfr_labels, &u->options.jfr_labels, err))
+        !input_read(u->invocation->arena, config->jfr_labels, &u->options.jfr_labels, err))
         return err_wrap(err, "--jfr-labels %s", config->jfr_labels);
     if (!format_from_name(bytes_of(config->format), &u->format))
         return err_set(err, ERR_INVALID, "--format %s is no format", config->format);
@@ -183,13 +157,10 @@ static bool describe_profile(struct uploader *u, struct arena *arena, struct pro
 /* A copy of a file's text that a terminal will not obey. */
 static const char *printable(struct uploader *u, struct bytes text)
 {
-    char *copy = arena_string(u->invocation->arena, text);
-    for (size_t i = 0; copy && i < text.size; i++) {
-        bool is_c1 = i && text.data[i - 1] == 0xc2 && text.data[i] < 0xa0;
-        if (text.data[i] < ' ' || text.data[i] == 0x7f || is_c1)
-            memset(copy + i - is_c1, '?', 1 + is_c1);
-    }
-    return copy ? copy : "";
+    struct buffer copy = {u->invocation->arena};
+    terminal_put_text(&copy, text);
+    buffer_byte(&copy, '\0');
+    return copy.failed ? "" : (const char *)copy.data;
 }
 
 static bool has_values(const struct profile *profile, size_t type)
@@ -239,7 +210,7 @@ static bool upload_file(struct uploader *u, const char *path, struct err *err)
     struct format_report report;
     if (!batch_init(&batch, &arena))
         return arena_error(&arena, err);
-    if (!read_file(&arena, path, &content, err) ||
+    if (!input_read(&arena, path, &content, err) ||
         !format_read(&batch, u->format, content, &u->options, &report, err))
         return false;
     if (u->config->kind && !format_takes_kind(report.format))

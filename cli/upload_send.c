@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "cli/terminal.h"
 #include "common/base/compress.h"
 #include "common/base/flags.h"
 #include "common/formats/otlp.h"
@@ -57,7 +58,11 @@ static bool send_request(struct client *client, struct arena *arena, struct byte
         return false;
     for (unsigned attempt = 0;; attempt++) {
         struct bytes reply = {0}, cause;
-        if (client_send(client, &scratch, &request, &reply, err))
+        struct progress progress;
+        progress_begin(&progress, "uploading");
+        bool sent = client_send(client, &scratch, &request, &reply, err);
+        progress_end(&progress);
+        if (sent)
             return check_reply(reply, err);
         uint64_t code;
         if (read_verdict(reply, &code, &cause) && code && cause.size)

@@ -76,9 +76,21 @@ bool jfr_take_event(struct jfr_chunk *chunk, struct reader *events, uint64_t *cl
 
 static inline bool skip_varints(struct reader *from, uint64_t count)
 {
-    for (uint64_t ignored; count; count--)
-        if (!jfr_varint(from, &ignored))
+    const uint64_t low_bits = UINT64_C(0x0101010101010101);
+    while (count) {
+        /* All that end within the next eight bytes at once. None of those has a ninth byte. */
+        struct reader ahead = *from;
+        uint64_t word;
+        uint64_t ends = count >= 8 && reader_u64(&ahead, &word) ? ~word >> 7 & low_bits : 0;
+        if (ends) {
+            count -= ends * low_bits >> 56;
+            from->at += 8 - __builtin_clzll(ends) / 8;
+        } else if (jfr_varint(from, &word)) {
+            count--;
+        } else {
             return false;
+        }
+    }
     return true;
 }
 

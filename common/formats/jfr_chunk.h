@@ -9,6 +9,7 @@
 #pragma once
 
 #include "common/base/reader.h"
+#include "common/formats/jfr_map.h"
 #include "common/formats/reading.h"
 
 #define JFR_MAX_NESTING 16
@@ -73,19 +74,6 @@ struct jfr_record {
     uint64_t slots[SLOT_COUNT];
 };
 
-/* A table from (space, key) to a number. A space is a class's number, or one of the caller's. */
-struct jfr_map {
-    struct jfr_entry *entries;
-    size_t capacity;
-    size_t count;
-};
-
-struct jfr_entry {
-    uint64_t key;
-    uint32_t space; /* Plus one; 0 marks a free entry. */
-    uint32_t value;
-};
-
 struct jfr_chunk {
     struct reading *r;
     struct arena *scratch; /* Released with the chunk. */
@@ -133,16 +121,6 @@ static inline bool jfr_damaged(struct jfr_chunk *chunk, const struct reader *at,
     return err_set(chunk->r->err, ERR_INVALID, "%s is cut short or damaged near byte %zu", what,
                    (size_t)(at->at - chunk->bytes.data));
 }
-
-/* jfr_map.c */
-
-/* NULL if it is absent. */
-uint32_t *jfr_map_find(const struct jfr_map *map, uint32_t space, uint64_t key);
-
-/* A value that is there already stays. False when the arena refuses. */
-bool jfr_map_add(struct arena *arena, struct jfr_map *map, uint32_t space, uint64_t key,
-                 uint32_t value) MUST_USE;
-bool jfr_map_reserve(struct arena *arena, struct jfr_map *map, size_t extra) MUST_USE;
 
 /* jfr_metadata.c */
 

@@ -1,23 +1,4 @@
-#include "common/base/hash.h"
-#include "common/formats/jfr_chunk.h"
-
-/* The pair's entry, or the free one where it belongs. */
-static inline struct jfr_entry *probe(const struct jfr_map *map, uint32_t marked_space,
-                                      uint64_t key)
-{
-    size_t mask = map->capacity - 1;
-    for (size_t i = hash_pair(key, marked_space) & mask;; i = (i + 1) & mask) {
-        struct jfr_entry *entry = &map->entries[i];
-        if (!entry->space || (entry->key == key && entry->space == marked_space))
-            return entry;
-    }
-}
-
-uint32_t *jfr_map_find(const struct jfr_map *map, uint32_t space, uint64_t key)
-{
-    struct jfr_entry *entry = map->count ? probe(map, space + 1, key) : NULL;
-    return entry && entry->space ? &entry->value : NULL;
-}
+#include "common/formats/jfr_map.h"
 
 bool jfr_map_reserve(struct arena *arena, struct jfr_map *map, size_t extra)
 {
@@ -31,7 +12,7 @@ bool jfr_map_reserve(struct arena *arena, struct jfr_map *map, size_t extra)
         return false;
     for (size_t i = 0; i < map->capacity; i++)
         if (map->entries[i].space)
-            *probe(&grown, map->entries[i].space, map->entries[i].key) = map->entries[i];
+            *jfr_map_probe(&grown, map->entries[i].space, map->entries[i].key) = map->entries[i];
     arena_discard(arena, map->entries, map->capacity * sizeof *map->entries);
     *map = grown;
     return true;
@@ -42,7 +23,7 @@ bool jfr_map_add(struct arena *arena, struct jfr_map *map, uint32_t space, uint6
 {
     if (!jfr_map_reserve(arena, map, 1))
         return false;
-    struct jfr_entry *entry = probe(map, space + 1, key);
+    struct jfr_entry *entry = jfr_map_probe(map, space + 1, key);
     if (!entry->space) {
         *entry = (struct jfr_entry){key, space + 1, value};
         map->count++;

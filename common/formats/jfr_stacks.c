@@ -69,6 +69,20 @@ static bool find_frame(struct jfr_stacks *s, const struct jfr_class *class,
            reading_frame(s->chunk->r, frame, id) && remember(s, &s->frames, line, method, *id);
 }
 
+/* Every known recorder's frames are a few varints. Their bytes were paid for with the trace. */
+static inline bool read_frame(struct jfr_chunk *chunk, const struct jfr_class *class,
+                              struct reader *from, struct jfr_record *out)
+{
+    if (UNLIKELY(!class->all_varints))
+        return jfr_read_record(chunk, class, from, out);
+    struct reader at = *from;
+    VEC_EACH(field, &class->fields)
+        if (!jfr_varint(&at, &out->slots[field->slot]))
+            return jfr_damaged(chunk, from, "a stack trace");
+    *from = at;
+    return true;
+}
+
 static bool read_frames(struct jfr_stacks *s, const struct jfr_class *class, struct reader *from)
 {
     uint64_t count;
@@ -78,7 +92,7 @@ static bool read_frames(struct jfr_stacks *s, const struct jfr_class *class, str
         return jfr_no_memory(s->chunk);
     struct jfr_record record = {0};
     for (; count; count--)
-        if (!jfr_read_record(s->chunk, class, from, &record) ||
+        if (!read_frame(s->chunk, class, from, &record) ||
             !find_frame(s, class, &record, &s->trace.items[s->trace.count++]))
             return false;
     return true;
