@@ -154,8 +154,7 @@ func (l *loader) run(ctx context.Context, end time.Time) (err error) {
 	if err := checkTotals(ctx, l.Server, l.source, end); err != nil {
 		return err
 	}
-	l.Stop()
-	if l.result.IndexBytes, err = l.Server.IndexBytes(); err != nil {
+	if l.result.IndexBytes, err = l.Product.IndexBytes(ctx, l.Server); err != nil {
 		return err
 	}
 	l.Checked = true

@@ -13,8 +13,13 @@ type Flarestack struct{}
 
 func (Flarestack) Name() string                 { return "flarestack" }
 func (Flarestack) BucketDir() string            { return "data/bucket" }
-func (Flarestack) IndexFiles() string           { return "data/metastore/*.db*" }
 func (Flarestack) BucketRequestsMetric() string { return "flarestack_bucket_requests_total" }
+
+// IndexBytes asks the server, whose index is in memory.
+func (Flarestack) IndexBytes(ctx context.Context, s *Server) (int64, error) {
+	size, err := s.sumMetrics(ctx, "flarestack_metastore_index_bytes")
+	return int64(size), err
+}
 
 func (Flarestack) Arguments(ports []int) []string {
 	return []string{"serve", "--listen", address(ports[0]), "--data-dir", "data"}

@@ -23,8 +23,11 @@ type Pyroscope struct {
 
 func (Pyroscope) Name() string                 { return "pyroscope" }
 func (Pyroscope) BucketDir() string            { return "data/v2/shared" }
-func (Pyroscope) IndexFiles() string           { return "data/v2/metastore/data/*.boltdb" }
 func (Pyroscope) BucketRequestsMetric() string { return "objstore_bucket_operations_total" }
+
+func (Pyroscope) IndexBytes(_ context.Context, s *Server) (int64, error) {
+	return s.allocatedBytes("data/v2/metastore/data/*.boltdb")
+}
 
 const pyroscopeFlags = `
 	-architecture.storage=v2 -log.level=warn -compaction-worker.temp-dir=.

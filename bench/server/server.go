@@ -26,9 +26,10 @@ type Product interface {
 	Name() string
 	// Arguments returns the command line of a server that works in its current directory.
 	Arguments(ports []int) []string
-	// BucketDir and IndexFiles (a glob) are relative to that directory.
+	// BucketDir is relative to that directory.
 	BucketDir() string
-	IndexFiles() string
+	// IndexBytes is the size of the running server's index, without its Raft log.
+	IndexBytes(ctx context.Context, s *Server) (int64, error)
 	// BucketRequestsMetric names the counter of bucket requests.
 	BucketRequestsMetric() string
 	// Settle returns when the server has done the compaction that it is charged for.

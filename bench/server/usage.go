@@ -70,11 +70,11 @@ func eachFile(root string, visit func(path string, size int64) error) error {
 	})
 }
 
-// IndexBytes is the size of the stopped server's index, without its Raft log.
-func (s *Server) IndexBytes() (int64, error) {
-	paths, err := filepath.Glob(filepath.Join(s.Dir, s.IndexFiles()))
+// allocatedBytes adds up the server's files that match a glob.
+func (s *Server) allocatedBytes(glob string) (int64, error) {
+	paths, err := filepath.Glob(filepath.Join(s.Dir, glob))
 	if err != nil || len(paths) == 0 {
-		return 0, fmt.Errorf("%s has no %s", s.Dir, s.IndexFiles())
+		return 0, fmt.Errorf("%s has no %s", s.Dir, glob)
 	}
 	var total int64
 	for _, path := range paths {
