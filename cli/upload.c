@@ -179,7 +179,7 @@ static bool report_types(struct uploader *u, struct batch *batch, struct err *er
     VEC_EACH(each, &batch->profiles) {
         const struct profile *profile = *each;
         u->range.from_ns = MIN(u->range.from_ns, profile->time_ns);
-        u->range.to_ns = MAX(u->range.to_ns, profile->time_ns);
+        u->range.to_ns = MAX(u->range.to_ns, profile->time_ns + profile->duration_ns);
         for (size_t i = 0; i < profile->type_count; i++) {
             struct bytes id;
             uint32_t number;

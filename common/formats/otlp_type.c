@@ -23,8 +23,8 @@ static const struct known_type {
     {"alloc", NULL, "memory:alloc_objects:count:space:bytes",
      "memory:alloc_space:bytes:space:bytes"},
     {"lock", "mutex:delay:nanoseconds:mutex:count", "mutex:contentions:count:mutex:count"},
-    {"goroutine", NULL, "goroutines:goroutine:count:goroutine:count"},
-    {"goroutines", NULL, "goroutines:goroutine:count:goroutine:count"},
+    {"goroutine", NULL, "goroutine:goroutine:count:goroutine:count"},
+    {"goroutines", NULL, "goroutine:goroutine:count:goroutine:count"},
 };
 
 /* In pprof's words and in UCUM's. */

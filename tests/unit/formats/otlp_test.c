@@ -116,7 +116,7 @@ static void known_kinds_get_the_ids_that_sdks_give_them(void **state)
         {"off_cpu", "nanoseconds", "", "", "off_cpu:off_cpu:nanoseconds::", "main 3"},
         {"delay", "nanoseconds", "contentions", "count",
          "mutex:delay:nanoseconds:contentions:count", "main 3"},
-        {"goroutine", "count", "goroutine", "count", "goroutines:goroutine:count:goroutine:count",
+        {"goroutine", "count", "goroutine", "count", "goroutine:goroutine:count:goroutine:count",
          "main 3"},
         {"events", "count", "", "", "events:events:count::", "main 3"},
     };
