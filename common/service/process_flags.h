@@ -10,6 +10,7 @@ struct process_config {
     int64_t client_timeout_ns;
     int64_t shutdown_delay_ns;
     int64_t shutdown_timeout_ns;
+    int64_t regex_steps;
 
     const char *bucket;
     const char *data_dir;

@@ -14,6 +14,7 @@
 #include "common/bucket/bucket.h"
 #include "common/net/peers.h"
 #include "common/net/text.h"
+#include "common/profile/regex.h"
 
 #define MIN_MEMORY_ALONE_BYTES (32 * MIB)
 #define MIN_MEMORY_TOGETHER_BYTES (128 * MIB)
@@ -168,6 +169,7 @@ bool process_setup(struct process *process, struct err *err)
     const struct process_config *config = &process->config;
     struct service_context *shared = &process->shared;
     set_log_level(config->log_level);
+    regex_set_step_limit((uint32_t)MIN(config->regex_steps, UINT32_MAX));
     shared->in_process = process->together;
     shared->multitenancy = config->multitenancy;
     shared->retention_ns = config->retention_ns;

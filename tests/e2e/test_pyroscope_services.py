@@ -3,16 +3,17 @@ profiles, and what the server says of itself."""
 
 import base64
 import json
+import subprocess
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import corpus, pprof, querier
+from harness import corpus, pprof, querier, tools
 from harness.client import HOUR_MS, flame_stacks, time_range
 from harness.deployments import Cluster, Serve
-from harness.processes import wait_for
+from harness.processes import free_address, wait_for
 
 SETTINGS = "/settings.v1.SettingsService/"
 ADHOC = "/adhocprofiles.v1.AdHocProfileService/"
@@ -105,6 +106,26 @@ def test_queries_that_do_not_fit_in_memory_together_take_turns(launch):
         replies = list(pool.map(lambda _: client.rpc("SelectMergeProfile", merge()), range(16)))
     assert [reply.status for reply in replies] == [200] * 16
     assert len(replies[-1].json()["sample"]) == len(stacks)
+
+
+def test_a_runaway_expression_names_a_flag_that_lets_it_through(client, launch):
+    patient = launch(Serve, "--max-regex-steps", "100000000").client
+    selector = '{pod=~"(a+)+[bc]"}'
+    for each in (client, patient):
+        each.push({"main": 1}, labels={"pod": "a" * 21}).check()
+    reply = client.rpc("SelectMergeStacktraces", merge(labelSelector=selector))
+    assert reply.status == 400 and "--max-regex-steps" in reply.text
+    assert patient.stacks(selector) == {}
+
+
+@pytest.mark.parametrize(
+    "flag", ["--query-concurrency", "--query-timeout", "--max-query-points", "--max-upload-size"]
+)
+def test_a_limit_of_zero_stops_the_start(flag):
+    command = [tools.executable("flarestack-query-frontend"), "--listen=127.0.0.1:0", flag, "0"]
+    command += ["--metastore", free_address(), "--query-backends", free_address()]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert result.returncode != 0 and flag in result.stderr
 
 
 def start_async(client, **fields):
