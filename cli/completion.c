@@ -41,14 +41,16 @@ static const struct {
             "else\n"
             "    compdef _flarestack flarestack\n"
             "fi\n"},
-    {"fish", "function __flarestack_candidates\n"
-             "    set -l words (commandline -opc)\n"
-             "    set -l typed (commandline -ct)\n"
-             "    set -g __flarestack_found \\\n"
-             "        (flarestack completion --words $words[2..-1] \"$typed\" 2>/dev/null)\n"
-             "    set -q __flarestack_found[1]\n"
-             "end\n"
-             "complete -c flarestack -f -n __flarestack_candidates -a '$__flarestack_found'\n"},
+    {"fish",
+     "function __flarestack_candidates\n"
+     "    set -l words (commandline -opc)\n"
+     "    set -l typed (commandline -ct)\n"
+     "    set -l flag (string match -r -- '^--[^=]*=' \"$typed\")\n"
+     "    set -g __flarestack_found \\\n"
+     "        \"$flag\"(flarestack completion --words $words[2..-1] \"$typed\" 2>/dev/null)\n"
+     "    set -q __flarestack_found[1]\n"
+     "end\n"
+     "complete -c flarestack -f -n __flarestack_candidates -a '$__flarestack_found'\n"},
 };
 
 struct line {

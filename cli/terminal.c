@@ -24,10 +24,10 @@ static uint32_t take_character(struct bytes *text, struct bytes *taken)
     return code;
 }
 
-/* The second set of controls, and the marks that break a line or reorder it. */
+/* Delete, the second set of controls, and the marks that break a line or reorder it. */
 static bool is_wide_control(uint32_t code)
 {
-    return (code >= 0x80 && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
+    return (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
            (code >= 0x2066 && code <= 0x2069);
 }
 
@@ -37,7 +37,7 @@ void terminal_put_text(struct buffer *out, struct bytes text)
         size_t valid_size = bytes_utf8_prefix(text);
         for (struct bytes valid = bytes_slice(text, 0, valid_size), taken; valid.size;) {
             uint32_t code = take_character(&valid, &taken);
-            if (code < ' ' || code == 0x7f)
+            if (code < ' ')
                 buffer_printf(out, "\\x%02x", code);
             else if (is_wide_control(code))
                 buffer_printf(out, "\\u%04x", code);

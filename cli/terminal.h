@@ -5,7 +5,8 @@
 
 #include "common/base/buffer.h"
 
-/* Appends `text` with all that a terminal would obey, or could not show, as \x1b or \u202e. */
+/* Appends `text` with all that a terminal would obey, or could not show, as \x1b or \u202e.
+ * JSON stays JSON, and means the same. */
 void terminal_put_text(struct buffer *out, struct bytes text);
 
 /* How many columns text from terminal_put_text() takes. */

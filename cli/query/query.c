@@ -216,10 +216,14 @@ static void put_stats(struct query *query, const Api__Stats *stats)
 bool query_end(struct query *query, const Api__Summary *summary, const Api__Stats *stats,
                struct err *err)
 {
-    if (query->json)
+    if (query->json) {
+        struct buffer raw = query->out;
+        query->out = (struct buffer){.arena = query->arena, .failed = raw.failed};
+        terminal_put_text(&query->out, buffer_bytes(&raw));
         buffer_byte(&query->out, '\n');
-    else if (query->out.size && stats && stats->profiles + stats->summed_profiles)
+    } else if (query->out.size && stats && stats->profiles + stats->summed_profiles) {
         put_stats(query, stats);
+    }
     struct bytes text;
     if (!buffer_finish(&query->out, &text, err))
         return false;

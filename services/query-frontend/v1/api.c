@@ -60,6 +60,10 @@ static void *answer(struct api_call *call, int64_t started_ns, const ProtobufCMe
     while (method < methods + COUNT_OF(methods) - 1 && method->route.input != request->descriptor)
         method++;
     assert(method->route.input == request->descriptor);
+    if (!call->frontend && (method->lane != LANE_UPLOADS || method->route.access != ACCESS_READ)) {
+        err_format(err, ERR_INVALID, "%s needs a server", method->route.path);
+        return NULL;
+    }
     void *response = api_message(call->arena, method->output);
     if (response && !method->run(call, request, response, err))
         return NULL;
