@@ -10,7 +10,9 @@
 /* Covers the pause of a failed object while somebody is settling. */
 #define SETTLING_HORIZON_NS (2 * PLAN_SETTLING_BACKOFF_NS)
 
-#define OBJECT_COLUMNS "key, size, sequence, arrived, job, batch_limit, failures, failed"
+#define OBJECT_COLUMNS                                                  \
+    "key, size, sequence, arrived, job, batch_limit, failures, failed," \
+    " (SELECT sum(length(datasets)) FROM segment_entries WHERE object = o.id)"
 
 static const char schema[] =
     "CREATE TABLE days (tenant INT, day INT, due INT, PRIMARY KEY (tenant, day)) WITHOUT ROWID;"
@@ -66,8 +68,8 @@ static bool refresh(struct agenda *self, const struct plan_context *context, str
     }
     DB_EACH(row, self->state->db, "SELECT tenant, day FROM days WHERE changed > ?",
             DB_INT(self->sequence))
-    DB_RUN(self->notes, "INSERT OR REPLACE INTO days VALUES (?, ?, 0)", DB_INT(db_int(&row, 0)),
-           DB_INT(db_int(&row, 1)));
+        DB_RUN(self->notes, "INSERT OR REPLACE INTO days VALUES (?, ?, 0)", DB_INT(db_int(&row, 0)),
+               DB_INT(db_int(&row, 1)));
     if (!db_check(self->state->db, err) || !db_check(self->notes, err))
         return false;
     self->index_id = self->state->header.index_id;
@@ -89,6 +91,7 @@ static struct plan_object *add_object(struct arena *arena, struct objects *objec
         .batch_limit = (uint32_t)db_int(row, 5),
         .failures = (uint32_t)db_int(row, 6),
         .failed_ns = db_int(row, 7),
+        .entry_bytes = db_uint(row, 8),
     };
     return object.key && VEC_PUSH(arena, objects, object) ? &objects->items[objects->count - 1]
                                                           : NULL;
@@ -102,17 +105,17 @@ static bool next_of_segments(struct agenda *self, struct arena *arena,
     struct db *db = self->state->db;
     /* Apart, so that many that keep failing do not hide those behind them. */
     DB_EACH(row, db,
-            "SELECT " OBJECT_COLUMNS " FROM objects WHERE tenant = 0 AND batch_limit <> 0"
+            "SELECT " OBJECT_COLUMNS " FROM objects o WHERE tenant = 0 AND batch_limit <> 0"
             " AND job = 0 ORDER BY failures, failed, id LIMIT ?",
             DB_INT(SEGMENTS_CONSIDERED))
-    if (!add_object(arena, &segments, &row))
-        return arena_error(arena, err);
+        if (!add_object(arena, &segments, &row))
+            return arena_error(arena, err);
     DB_EACH(row, db,
-            "SELECT " OBJECT_COLUMNS " FROM objects WHERE tenant = 0 AND day = 0"
+            "SELECT " OBJECT_COLUMNS " FROM objects o WHERE tenant = 0 AND day = 0"
             " AND batch_limit = 0 AND job = 0 ORDER BY id LIMIT ?",
             DB_INT(PLAN_MAX_SEGMENTS))
-    if (!add_object(arena, &segments, &row))
-        return arena_error(arena, err);
+        if (!add_object(arena, &segments, &row))
+            return arena_error(arena, err);
     return lookup_check(db, arena,
                         plan_segments(arena, context, segments.items, segments.count, out), err);
 }
@@ -121,8 +124,8 @@ static bool read_services(struct db *db, struct arena *arena, int64_t id, struct
 {
     VEC(uint64_t) services = {0};
     DB_EACH(row, db, "SELECT DISTINCT service FROM datasets WHERE object = ?", DB_INT(id))
-    if (!VEC_PUSH(arena, &services, hash_bytes(bytes_of(db_text(&row, 0)), 0)))
-        return false;
+        if (!VEC_PUSH(arena, &services, hash_bytes(bytes_of(db_text(&row, 0)), 0)))
+            return false;
     block->services = services.items;
     block->service_count = services.count;
     return true;
@@ -137,17 +140,16 @@ static bool read_blocks(struct db *db, struct arena *arena, struct day day, stru
             "  AND x.from_time <= d.max_time AND x.to_time > d.min_time"
             "  AND x.service IN ('', d.service))"
             " FROM objects o WHERE tenant = ? AND day = ?",
-            DB_INT(day.tenant), DB_INT(day.number))
-    {
+            DB_INT(day.tenant), DB_INT(day.number)) {
         struct plan_object *block = add_object(arena, blocks, &row);
-        if (!block || !read_services(db, arena, db_int(&row, 8), block))
+        if (!block || !read_services(db, arena, db_int(&row, 9), block))
             return false;
-        block->level = (uint32_t)db_int(&row, 9);
-        block->run = db_uint(&row, 10);
-        block->min_time_ns = db_int(&row, 11);
-        block->max_time_ns = db_int(&row, 12);
-        block->final = db_int(&row, 13);
-        block->has_deleted = db_int(&row, 14);
+        block->level = (uint32_t)db_int(&row, 10);
+        block->run = db_uint(&row, 11);
+        block->min_time_ns = db_int(&row, 12);
+        block->max_time_ns = db_int(&row, 13);
+        block->final = db_int(&row, 14);
+        block->has_deleted = db_int(&row, 15);
     }
     return true;
 }
@@ -157,8 +159,7 @@ static bool read_day(struct state *state, struct arena *arena, struct day day,
 {
     STATE_LOCK(state);
     DB_EACH(row, state->db, "SELECT cutoff, cutoff_moved FROM tenants WHERE id = ?",
-            DB_INT(day.tenant))
-    {
+            DB_INT(day.tenant)) {
         context->cutoff_ns = db_int(&row, 0);
         context->cutoff_moved_ns = db_int(&row, 1);
     }
@@ -188,8 +189,7 @@ static bool plan_one_day(struct agenda *self, struct arena *arena, struct plan_c
 static bool first_due_day(struct agenda *self, int64_t now_ns, struct day *out)
 {
     DB_EACH(row, self->notes, "SELECT tenant, day FROM days WHERE due <= ? ORDER BY due LIMIT 1",
-            DB_INT(now_ns))
-    {
+            DB_INT(now_ns)) {
         *out = (struct day){db_int(&row, 0), db_int(&row, 1)};
         return true;
     }
@@ -267,8 +267,8 @@ bool agenda_unsettled_days(struct agenda *self, struct arena *arena, struct plan
         return false;
     DB_EACH(row, self->notes, "SELECT tenant, day FROM days WHERE due <= ?",
             DB_INT(context.now_ns + SETTLING_HORIZON_NS))
-    if (!VEC_PUSH(arena, &days, (struct day){db_int(&row, 0), db_int(&row, 1)}))
-        return arena_error(arena, err);
+        if (!VEC_PUSH(arena, &days, (struct day){db_int(&row, 0), db_int(&row, 1)}))
+            return arena_error(arena, err);
     *count = days.count;
     for (size_t i = 0; i < days.count && exact; i++) {
         SCOPED_ARENA struct arena scratch = arena_child(arena);

@@ -25,8 +25,7 @@ static bool find_job(struct apply *apply, const State__EndJob *end, struct runni
             "SELECT j.epoch, j.day_before, j.final, count(*), max(o.tenant), min(o.sequence),"
             " max(o.arrived) FROM jobs j JOIN objects o ON o.job = j.id AND o.job <> 0"
             " WHERE j.id = ? AND j.token = ? GROUP BY j.id",
-            DB_INT(end->id), DB_INT(end->token))
-    {
+            DB_INT(end->id), DB_INT(end->token)) {
         *job = (struct running_job){(int64_t)end->id, db_uint(&row, 0), db_int(&row, 1),
                                     db_int(&row, 2),  db_int(&row, 3),  db_int(&row, 4),
                                     db_int(&row, 5),  db_int(&row, 6)};

@@ -135,7 +135,7 @@ bool apply_finish_rebuild(struct apply *apply, const State__FinishRebuild *finis
            " (SELECT coalesce(max(id), 0) FROM deletions WHERE tenant = tenants.id),"
            " (SELECT coalesce(max(last_deletion), 0) FROM objects WHERE tenant = tenants.id))");
     DB_EACH(row, apply->db, "SELECT id FROM tenants WHERE cutoff <> ?", DB_INT(NO_CUTOFF))
-    apply_expire(apply, db_int(&row, 0));
+        apply_expire(apply, db_int(&row, 0));
     header->rebuilding = false;
     header->epoch = MAX(finish->epoch, header->epoch + 1);
     header->closed_epoch = header->epoch - 1;

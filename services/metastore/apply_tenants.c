@@ -115,8 +115,7 @@ bool apply_activate_deletion(struct apply *apply, const Stored__Deletion *deleti
         return err_set(apply->refusal, ERR_UNAVAILABLE, "an earlier deletion is not yet stored");
     DB_EACH(row, apply->db,
             "SELECT from_time, to_time FROM deletions WHERE tenant = ? AND id = ? AND NOT active",
-            DB_INT(tenant), DB_INT(deletion->id))
-    {
+            DB_INT(tenant), DB_INT(deletion->id)) {
         touch_days_between(apply, tenant, db_int(&row, 0), db_int(&row, 1));
         DB_RUN(apply->db, "UPDATE tenants SET last_deletion = ? WHERE id = ?", DB_INT(deletion->id),
                DB_INT(tenant));
@@ -138,7 +137,7 @@ bool apply_delete_record(struct apply *apply, const Meta__Record *record)
     DB_EACH(row, apply->db,
             "DELETE FROM records WHERE tenant = ? AND kind = ? AND name = ? RETURNING key",
             DB_TEXT(record->tenant), DB_TEXT(record->kind), DB_TEXT(record->name))
-    apply_tombstone(apply, db_text(&row, 0));
+        apply_tombstone(apply, db_text(&row, 0));
     return true;
 }
 
@@ -173,6 +172,6 @@ bool apply_expire_records(struct apply *apply)
 {
     DB_EACH(row, apply->db, "DELETE FROM records WHERE expires <> 0 AND expires <= ? RETURNING key",
             DB_INT(apply->now_ns))
-    apply_tombstone(apply, db_text(&row, 0));
+        apply_tombstone(apply, db_text(&row, 0));
     return true;
 }

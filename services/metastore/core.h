@@ -16,6 +16,7 @@ struct core_config {
     int64_t lease_ns;
     int64_t delete_delay_ns;
     int64_t epoch_ns;
+    size_t index_bytes;      /* Beyond it, commits are refused. */
     bool workers_in_process; /* Then no job outlives the process. */
 };
 
@@ -29,6 +30,7 @@ struct core {
     struct consensus *consensus;
     struct members *members;
     atomic_bool stopping;
+    atomic_bool index_full;
 
     /* Whether the index may be used with this bucket; see standing.h. */
     pthread_mutex_t standing_lock;

@@ -116,16 +116,16 @@ static bool visit_blocks(struct dataset_walk *walk, int64_t tenant, const struct
                               " AND d.min_time < ? AND d.max_time >= ?",
                 DB_INT(tenant), DB_TEXT((const char *)service->data), DB_INT(earliest_ns),
                 DB_INT(times.to_ns), DB_INT(times.from_ns))
-    if (!visit_block_row(walk, &row))
-        return false;
+            if (!visit_block_row(walk, &row))
+                return false;
     if (filter->services.keys.count)
         return true;
     DB_EACH(row, walk->db,
             BLOCK_COLUMNS " WHERE d.tenant = ? AND d.min_time >= ? AND d.min_time < ?"
                           " AND d.max_time >= ?",
             DB_INT(tenant), DB_INT(earliest_ns), DB_INT(times.to_ns), DB_INT(times.from_ns))
-    if (!visit_block_row(walk, &row))
-        return false;
+        if (!visit_block_row(walk, &row))
+            return false;
     return true;
 }
 
@@ -143,8 +143,8 @@ bool datasets_of_tenant(struct dataset_walk *walk, const char *tenant, struct ti
             "SELECT object, datasets FROM segment_entries"
             " WHERE tenant = ? AND max_time >= ? AND min_time < ?",
             DB_INT(id), DB_INT(times.from_ns), DB_INT(times.to_ns))
-    if (!visit_segment_row(walk, &row, &filter))
-        return false;
+        if (!visit_segment_row(walk, &row, &filter))
+            return false;
     return visit_blocks(walk, id, &filter);
 }
 
@@ -152,10 +152,10 @@ bool datasets_of_object(struct dataset_walk *walk, int64_t object)
 {
     DB_EACH(row, walk->db, "SELECT object, datasets FROM segment_entries WHERE object = ?",
             DB_INT(object))
-    if (!visit_segment_row(walk, &row, NULL))
-        return false;
+        if (!visit_segment_row(walk, &row, NULL))
+            return false;
     DB_EACH(row, walk->db, BLOCK_COLUMNS " WHERE d.object = ? ORDER BY d.position", DB_INT(object))
-    if (!visit_block_row(walk, &row))
-        return false;
+        if (!visit_block_row(walk, &row))
+            return false;
     return true;
 }

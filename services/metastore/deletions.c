@@ -28,8 +28,7 @@ static bool first_pending(struct core *core, struct arena *arena, Stored__Deleti
     stored__deletion__init(out);
     DB_EACH(row, core->state->db,
             "SELECT d.id, t.name, selector, from_time, to_time, created FROM deletions d"
-            " JOIN tenants t ON t.id = d.tenant WHERE NOT active ORDER BY d.id LIMIT 1")
-    {
+            " JOIN tenants t ON t.id = d.tenant WHERE NOT active ORDER BY d.id LIMIT 1") {
         out->id = db_uint(&row, 0);
         out->tenant = lookup_text(arena, &row, 1);
         out->selector = lookup_text(arena, &row, 2);
@@ -74,8 +73,7 @@ static bool confirm_active(struct core *core, Stored__Deletion *deletion, struct
     DB_EACH(row, core->state->db,
             "SELECT created FROM deletions d JOIN tenants t ON t.id = d.tenant"
             " WHERE t.name = ? AND d.id = ? AND selector = ? AND active",
-            DB_TEXT(deletion->tenant), DB_INT(deletion->id), DB_TEXT(deletion->selector))
-    {
+            DB_TEXT(deletion->tenant), DB_INT(deletion->id), DB_TEXT(deletion->selector)) {
         deletion->created = db_int(&row, 0);
         return true;
     }

@@ -61,17 +61,19 @@ static bool rebuild(struct keeper *self, uint64_t term, struct err *err)
     log_info("metastore", "rebuilding the index from the bucket");
     bool succeeded = rebuild_run(self->core, progress, err);
     if (succeeded) {
-        log_write(
-            progress->damaged ? LOG_LEVEL_ERROR : LOG_LEVEL_INFO, "metastore",
-            "rebuilt the index: %" PRIu64 " objects, %" PRIu64 " replaced, %" PRIu64 " damaged",
-            (uint64_t)progress->listed, (uint64_t)progress->replaced, (uint64_t)progress->damaged);
+        log_write(progress->damaged ? LOG_LEVEL_ERROR : LOG_LEVEL_INFO, "metastore",
+                  "rebuilt the index: %" PRIu64 " found, %" PRIu64 " replaced, %" PRIu64 " damaged",
+                  (uint64_t)progress->listed, (uint64_t)progress->replaced,
+                  (uint64_t)progress->damaged);
         core_set_standing(self->core, term, NULL);
     } else {
         err_prefix(err, "rebuilding the index");
     }
     HOLD(&self->lock);
-    /* ERR_EXISTS only means another round. */
-    self->rebuild_failure = succeeded || err->code == ERR_EXISTS ? (struct err){ERR_NONE} : *err;
+    /* These two only mean another round. Any other must reach the operator, not be retried. */
+    self->rebuild_failure = *err;
+    bool passing = succeeded || err->code == ERR_EXISTS || err->code == ERR_UNAVAILABLE;
+    self->rebuild_failure.code = passing ? ERR_NONE : ERR_PRECONDITION;
     self->rebuild_wanted = false;
     return succeeded;
 }
@@ -108,6 +110,12 @@ static void do_chores(struct keeper *self)
         complain(self, "orphans", &err);
 }
 
+static size_t index_bytes(struct core *core)
+{
+    STATE_LOCK(core->state);
+    return (size_t)db_size_bytes(core->state->db);
+}
+
 static int64_t keeper_step(void *data)
 {
     struct keeper *self = data;
@@ -123,8 +131,9 @@ static int64_t keeper_step(void *data)
     } else {
         do_chores(self);
     }
+    core->index_full = index_bytes(core) > core->config.index_bytes;
     disk_refill_reserve(core->disk);
-    return MIN(ROUND_NS, core->config.epoch_ns);
+    return MIN(core->index_full ? RETRY_NS : ROUND_NS, core->config.epoch_ns);
 }
 
 bool keeper_start(struct core *core, struct keeper **out, struct err *err)
@@ -174,8 +183,10 @@ static bool check_rebuilt(struct keeper *self, uint64_t old_index, bool *done, s
         self->rebuild_wanted = true;
         keeper_wake(self);
     }
-    *done = !self->rebuild_wanted && !header.rebuilding && core_serves(self->core, err);
-    return true;
+    if (self->rebuild_wanted || header.rebuilding)
+        return true;
+    *done = core_serves(self->core, err);
+    return *done || err->code != ERR_PRECONDITION;
 }
 
 bool keeper_rebuild(struct keeper *self, struct arena *arena, const Admin__RebuildRequest *request,

@@ -53,8 +53,7 @@ Meta__Visibility *lookup_visibility(struct db *db, struct arena *arena, const ch
             "SELECT d.id, selector, from_time, to_time, created FROM tenants t JOIN deletions d"
             " ON d.tenant = t.id WHERE t.name = ? AND active AND from_time < ? AND to_time > ?"
             " ORDER BY d.id",
-            DB_TEXT(tenant), DB_INT(times.to_ns), DB_INT(times.from_ns))
-    {
+            DB_TEXT(tenant), DB_INT(times.to_ns), DB_INT(times.from_ns)) {
         Stored__Deletion *deletion = lookup_message(arena, &stored__deletion__descriptor);
         if (!deletion || !(deletion->selector = lookup_text(arena, &row, 1)) ||
             !VEC_PUSH(arena, &deletions, deletion))
@@ -72,8 +71,7 @@ Meta__Visibility *lookup_visibility(struct db *db, struct arena *arena, const ch
 
 bool lookup_check_whole(struct db *db, const char *tenant, struct err *err)
 {
-    DB_EACH(row, db, "SELECT key FROM objects WHERE tenant = ?", DB_INT(TENANT_OF_UNREADABLE))
-    {
+    DB_EACH(row, db, "SELECT key FROM objects WHERE tenant = ?", DB_INT(TENANT_OF_UNREADABLE)) {
         struct key_parts key;
         if (key_parse(db_text(&row, 0), &key) &&
             (key.kind == KEY_KIND_SEGMENT || strcmp(key.tenant, tenant) == 0) &&
@@ -93,8 +91,7 @@ static void sum_up_tenant(struct db *db, int64_t id, int64_t cutoff_ns, Meta__Te
             " (SELECT size, min_time, max_time FROM objects WHERE tenant = ?1 UNION ALL"
             "  SELECT size, min_time, max_time FROM segment_entries WHERE tenant = ?1)"
             " WHERE max_time >= ?2",
-            DB_INT(id), DB_INT(cutoff_ns))
-    {
+            DB_INT(id), DB_INT(cutoff_ns)) {
         out->objects = db_uint(&row, 0);
         out->bytes = db_uint(&row, 1);
         out->min_time = out->objects ? MAX(db_int(&row, 2), cutoff_ns) : 0;
@@ -107,8 +104,7 @@ bool lookup_tenants(struct db *db, struct arena *arena, const Meta__ListTenantsR
 {
     VEC(Meta__TenantSummary *) tenants = {0};
     DB_EACH(row, db, "SELECT id, name, cutoff FROM tenants WHERE ? IN ('', name) ORDER BY name",
-            DB_TEXT(request->tenant))
-    {
+            DB_TEXT(request->tenant)) {
         Meta__TenantSummary *tenant = lookup_message(arena, &meta__tenant_summary__descriptor);
         if (!tenant || !(tenant->tenant = lookup_text(arena, &row, 1)))
             return arena_error(arena, err);
@@ -131,8 +127,7 @@ bool lookup_problems(struct db *db, struct arena *arena, Admin__ObjectProblem **
     DB_EACH(
         row, db,
         "SELECT key, problem FROM objects WHERE tenant = ? OR failures >= ? ORDER BY key LIMIT ?",
-        DB_INT(TENANT_OF_UNREADABLE), DB_INT(PLAN_HOPELESS_FAILURES), DB_INT(MAX_PROBLEMS))
-    {
+        DB_INT(TENANT_OF_UNREADABLE), DB_INT(PLAN_HOPELESS_FAILURES), DB_INT(MAX_PROBLEMS)) {
         Admin__ObjectProblem *problem = lookup_message(arena, &admin__object_problem__descriptor);
         if (!problem || !(problem->key = lookup_text(arena, &row, 0)) ||
             !(problem->message = lookup_text(arena, &row, 1)))
@@ -166,8 +161,7 @@ static bool describe_deletions(struct db *db, struct arena *arena, Admin__Stored
 static bool describe_tenants(struct db *db, struct arena *arena, Admin__InspectIndexResponse *out)
 {
     VEC(Admin__StoredTenant *) tenants = {0};
-    DB_EACH(row, db, "SELECT id, name, cutoff FROM tenants ORDER BY name")
-    {
+    DB_EACH(row, db, "SELECT id, name, cutoff FROM tenants ORDER BY name") {
         Admin__StoredTenant *tenant = lookup_message(arena, &admin__stored_tenant__descriptor);
         if (!tenant || !(tenant->tenant = lookup_text(arena, &row, 1)) ||
             !describe_deletions(db, arena, tenant) || !VEC_PUSH(arena, &tenants, tenant))
@@ -191,8 +185,7 @@ bool lookup_summary(struct db *db, struct arena *arena, Admin__InspectIndexRespo
 {
     DB_EACH(row, db,
             "SELECT sum(tenant = 0), sum(size * (tenant = 0)), sum(tenant > 0),"
-            " sum(size * (tenant > 0)) FROM objects")
-    {
+            " sum(size * (tenant > 0)) FROM objects") {
         out->segments = db_uint(&row, 0);
         out->segment_bytes = db_uint(&row, 1);
         out->blocks = db_uint(&row, 2);

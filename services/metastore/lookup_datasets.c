@@ -29,8 +29,8 @@ static Stored__Object *gather_object(struct gathering *self, int64_t id)
     if (!object || !VEC_PUSH(arena, &self->objects, object))
         return NULL;
     DB_EACH(row, self->walk.db,
-            "SELECT key, level, size, created, last_deletion FROM objects WHERE id = ?", DB_INT(id))
-    {
+            "SELECT key, level, size, created, last_deletion FROM objects WHERE id = ?",
+            DB_INT(id)) {
         object->key = lookup_text(arena, &row, 0);
         object->level = (uint32_t)db_int(&row, 1);
         object->size = db_uint(&row, 2);
@@ -127,8 +127,7 @@ bool lookup_objects(struct db *db, struct arena *arena, const Meta__ListObjectsR
     struct gathering found;
     gathering_init(&found, db, arena, "");
     DB_EACH(row, db, "SELECT id FROM objects WHERE key > ? AND tenant >= 0 ORDER BY key",
-            DB_TEXT(request->after))
-    {
+            DB_TEXT(request->after)) {
         out->more = found.objects.count == limit || found.dataset_count >= PAGE_DATASETS;
         if (out->more)
             break;
@@ -149,8 +148,7 @@ static bool describe_job_tenants(struct db *db, struct arena *arena, Meta__Job *
             " LEFT JOIN segment_entries e ON e.object = o.id"
             " JOIN tenants t ON t.id = coalesce(e.tenant, o.tenant)"
             " WHERE o.job = ? AND o.job <> 0 GROUP BY t.name",
-            DB_INT(job->id))
-    {
+            DB_INT(job->id)) {
         struct time_range times = {db_int(&row, 1), MIN(db_int(&row, 2), INT64_MAX - 1) + 1};
         Meta__Visibility *visibility = lookup_visibility(db, arena, db_text(&row, 0), times);
         if (!visibility || !VEC_PUSH(arena, &tenants, visibility))
@@ -164,8 +162,7 @@ static bool describe_job_tenants(struct db *db, struct arena *arena, Meta__Job *
 bool lookup_job(struct db *db, struct arena *arena, uint64_t id, Meta__Job *out, struct err *err)
 {
     meta__job__init(out);
-    DB_EACH(row, db, "SELECT token, epoch, day_before, final FROM jobs WHERE id = ?", DB_INT(id))
-    {
+    DB_EACH(row, db, "SELECT token, epoch, day_before, final FROM jobs WHERE id = ?", DB_INT(id)) {
         out->id = id;
         out->token = db_uint(&row, 0);
         out->epoch = db_uint(&row, 1);
@@ -177,8 +174,8 @@ bool lookup_job(struct db *db, struct arena *arena, uint64_t id, Meta__Job *out,
     struct gathering found;
     gathering_init(&found, db, arena, "");
     DB_EACH(row, db, "SELECT id FROM objects WHERE job = ? AND job <> 0", DB_INT(id))
-    if (!gather_whole_object(&found, db_int(&row, 0)))
-        return arena_error(arena, err);
+        if (!gather_whole_object(&found, db_int(&row, 0)))
+            return arena_error(arena, err);
     out->sources = found.objects.items;
     out->n_sources = found.objects.count;
     return lookup_check(db, arena, describe_job_tenants(db, arena, out), err);

@@ -78,6 +78,17 @@ static bool check_duration(const char *name, int64_t duration_ns, int64_t least_
            err_set(err, ERR_INVALID, "--%s is from %s to 7d", name, least_ns ? "100ms" : "0");
 }
 
+/* An index takes up to two and a half times its size, with a snapshot and the log since the last.
+ * Alone, that is half of the memory. Under `serve` the share is too small to divide, and the index
+ * counts on the process's margin. Returns how large the index may grow. */
+static size_t set_index_memory_aside(const struct service_context *context)
+{
+    size_t share_bytes = context->budget->limit_bytes;
+    if (context->in_process || !budget_take(context->budget, share_bytes / 2))
+        return share_bytes;
+    return share_bytes / 5;
+}
+
 static bool assemble(struct metastore *self, const struct service_context *context, struct err *err)
 {
     const struct config *config = context->config;
@@ -86,6 +97,7 @@ static bool assemble(struct metastore *self, const struct service_context *conte
     core->config.retention_ns = context->retention_ns;
     core->config.workers_in_process = context->in_process;
     core->budget = context->budget;
+    core->config.index_bytes = set_index_memory_aside(context);
     core->bucket = context->bucket;
     self->pools = (struct route_pools){pool_new("meta-commit", COMMIT_THREADS, QUEUE_LIMIT),
                                        pool_new("meta-read", READ_THREADS, QUEUE_LIMIT),
@@ -140,8 +152,7 @@ static void count_objects(struct db *db)
             "SELECT sum(tenant = 0), sum(tenant > 0), sum(tenant < 0 OR failures >= ?),"
             " (SELECT count(*) FROM tombstones), sum(size), (SELECT count(*) FROM jobs)"
             " FROM objects",
-            DB_INT(PLAN_HOPELESS_FAILURES))
-    {
+            DB_INT(PLAN_HOPELESS_FAILURES)) {
         for (int i = 0; i < (int)COUNT_OF(kinds); i++)
             metric_set(&metrics[OBJECTS], (double)db_int(&row, i), METRIC_LABELS(kinds[i]));
         metric_set(&metrics[OBJECT_BYTES], (double)db_int(&row, 4), NULL);

@@ -7,6 +7,9 @@
 #include "services/metastore/record_file.h"
 #include "services/metastore/standing.h"
 
+/* An epoch ends early after this many, since the index remembers each until it is closed. */
+#define EPOCH_DELETED_KEYS 20000
+
 struct sweep {
     struct core *core;
     uint64_t closed_epoch; /* Orphans up to it are collected. */
@@ -60,16 +63,23 @@ static bool collect(struct core *core, struct err *err)
     if (!core_list_bucket(core, NULL, sweep_page, &sweep, err))
         return err_wrap(err, "looking for orphans");
     if (sweep.collected)
-        log_info("metastore", "%llu objects never reached the index, and will be deleted",
+        log_info("metastore", "objects that never reached the index, and will be deleted: %llu",
                  (unsigned long long)sweep.collected);
     return true;
 }
 
+static bool is_due(struct core *core)
+{
+    STATE_LOCK(core->state);
+    const struct state_header *header = &core->state->header;
+    return llabs(clock_now_ns() - header->epoch_started_ns) >= core->config.epoch_ns ||
+           DB_NUMBER(core->state->db, 0, "SELECT count(*) FROM deleted_keys WHERE epoch = ?",
+                     DB_INT(header->epoch)) > EPOCH_DELETED_KEYS;
+}
+
 bool orphans_collect_when_due(struct core *core, struct err *err)
 {
-    int64_t age_ns = clock_now_ns() - state_header(core->state).epoch_started_ns;
-    return llabs(age_ns) < core->config.epoch_ns ||
-           (advance_epoch(core, err) && collect(core, err));
+    return !is_due(core) || (advance_epoch(core, err) && collect(core, err));
 }
 
 bool orphans_collect_now(struct core *core, struct err *err)

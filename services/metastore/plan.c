@@ -101,15 +101,18 @@ static bool take_segments(struct arena *arena, const struct plan_context *contex
 {
     size_t most = batch_limit ? batch_limit : PLAN_MAX_SEGMENTS;
     uint64_t size_bytes = 0;
+    uint64_t entry_bytes = 0;
     *full = false;
     for (size_t i = 0; i < count && !*full; i++) {
         if (segments[i].batch_limit != batch_limit || !is_available(context, plan, &segments[i]))
             continue;
         size_bytes += segments[i].size_bytes;
-        if ((size_bytes <= context->max_input_bytes || !plan->sources.count) &&
-            !VEC_PUSH(arena, &plan->sources, &segments[i]))
+        entry_bytes += segments[i].entry_bytes;
+        bool fits =
+            size_bytes <= context->max_input_bytes && entry_bytes <= context->max_entry_bytes;
+        if ((fits || !plan->sources.count) && !VEC_PUSH(arena, &plan->sources, &segments[i]))
             return false;
-        *full = size_bytes >= context->max_input_bytes || plan->sources.count == most;
+        *full = !fits || plan->sources.count == most;
     }
     return true;
 }

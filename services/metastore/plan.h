@@ -23,9 +23,10 @@
 struct plan_object {
     const char *key;
     uint64_t size_bytes;
-    int64_t sequence;   /* Of its oldest data. */
-    int64_t arrived_ns; /* Of its newest data. */
-    bool busy;          /* In a running job. */
+    uint64_t entry_bytes; /* Of a segment: what its description adds to a job's. */
+    int64_t sequence;     /* Of its oldest data. */
+    int64_t arrived_ns;   /* Of its newest data. */
+    bool busy;            /* In a running job. */
 
     uint32_t batch_limit; /* 0: none. 1: set aside, and tried alone. */
     uint32_t failures;
@@ -52,6 +53,7 @@ struct plan_context {
     int64_t now_ns;
     int64_t segment_delay_ns;
     uint64_t max_input_bytes;
+    uint64_t max_entry_bytes;
     struct settling settling;
 
     /* The tenant's, for plan_day(). */

@@ -202,8 +202,8 @@ static bool take(struct rebuild *self, const char *key, uint64_t size, struct er
 static bool take_all(struct rebuild *self, struct err *err)
 {
     DB_EACH(row, self->notes, "SELECT key, size FROM found")
-    if (!take(self, db_text(&row, 0), db_uint(&row, 1), err) || !batch_grew(self, err))
-        return false;
+        if (!take(self, db_text(&row, 0), db_uint(&row, 1), err) || !batch_grew(self, err))
+            return false;
     return db_check(self->notes, err);
 }
 
@@ -211,8 +211,7 @@ static bool drop_replaced(struct rebuild *self, struct err *err)
 {
     DB_EACH(row, self->notes,
             "SELECT DISTINCT key FROM claims c WHERE last_ordinal + 1 = (SELECT count(*)"
-            " FROM outputs o WHERE o.lineage = c.lineage AND o.ordinal <= c.last_ordinal)")
-    {
+            " FROM outputs o WHERE o.lineage = c.lineage AND o.ordinal <= c.last_ordinal)") {
         char *key = lookup_text(&self->arena, &row, 0);
         if (!key)
             return arena_error(&self->arena, err);
@@ -240,7 +239,7 @@ static bool check_nothing_vanished(struct rebuild *self, struct err *err)
     if (!core_list_bucket(self->core, NULL, note_still_there, self, err))
         return false;
     DB_EACH(row, self->notes, "SELECT key FROM found WHERE NOT still_there")
-    return err_set(err, ERR_EXISTS, "%s was deleted during the rebuild", db_text(&row, 0));
+        return err_set(err, ERR_EXISTS, "%s was deleted during the rebuild", db_text(&row, 0));
     return db_check(self->notes, err);
 }
 

@@ -40,8 +40,7 @@ static bool read_ages(struct core *core, struct arena *arena, struct tenant_ages
             " coalesce((SELECT min(min_time) FROM datasets WHERE tenant = t.id), ?1),"
             " coalesce((SELECT min(min_time) FROM segment_entries WHERE tenant = t.id), ?1))"
             " FROM tenants t",
-            DB_INT(INT64_MAX))
-    {
+            DB_INT(INT64_MAX)) {
         struct tenant_age age = {NULL, db_int(&row, 1), db_int(&row, 2), NO_CUTOFF};
         if (age.oldest_ns != INT64_MAX &&
             (!(age.name = lookup_text(arena, &row, 0)) || !VEC_PUSH(arena, out, age)))
@@ -119,8 +118,7 @@ static int64_t cutoff_that_fits(struct core *core)
     DB_EACH(row, db,
             "SELECT max_time, size FROM objects o JOIN tenants t ON t.id = o.tenant"
             " WHERE max_time >= cutoff AND max_time < ? ORDER BY max_time",
-            DB_INT(latest_ns))
-    {
+            DB_INT(latest_ns)) {
         cutoff_ns = db_int(&row, 0) + 1;
         size_bytes -= db_uint(&row, 1);
         if (size_bytes <= core->config.retention_bytes)

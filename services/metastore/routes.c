@@ -1,5 +1,6 @@
 #include "services/metastore/routes.h"
 
+#include "common/base/units.h"
 #include "common/service/metastore_client.h"
 #include "services/metastore/apply.h"
 #include "services/metastore/lookup.h"
@@ -90,6 +91,11 @@ static bool commit_start(struct request *request, struct err *err)
         return false;
     if (consensus_view(core->consensus).disk_full)
         return err_set(err, ERR_IO, "the metastore's disk is full; make room in its --data-dir");
+    if (core->index_full)
+        return err_set(err, ERR_OVERLOADED,
+                       "the metastore's index has reached %s. Check that compaction is running, or "
+                       "raise --memory-limit",
+                       SIZE_TEXT(core->config.index_bytes));
     return consensus_submit(core->consensus, &STATE_COMMAND(COMMIT, commit, object),
                             commit_on_applied, request, err);
 }

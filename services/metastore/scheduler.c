@@ -16,6 +16,7 @@
 #define MAX_WAIT_MS 5000
 #define SETTLING_LASTS_NS (10 * NS_PER_SECOND)
 #define DELETE_BATCH_KEYS 256
+#define JOB_MEMORY_DIVISOR 8
 #define REASON_MAX_BYTES 400
 
 TAILQ_HEAD(polls, poll);
@@ -43,7 +44,8 @@ struct scheduler {
 static struct plan_context plan_context(const struct scheduler *self, uint64_t max_input_bytes)
 {
     struct plan_context context = {clock_now_ns(), self->core->config.segment_delay_ns,
-                                   max_input_bytes ? max_input_bytes : UINT64_MAX};
+                                   max_input_bytes ? max_input_bytes : UINT64_MAX,
+                                   self->core->budget->limit_bytes / JOB_MEMORY_DIVISOR};
     if (clock_monotonic_ns() < self->settling_until_ns)
         context.settling = self->settling;
     return context;
@@ -69,8 +71,7 @@ struct held_job {
 static bool find_job(struct scheduler *self, const char *worker, struct held_job *out)
 {
     STATE_LOCK(self->core->state);
-    DB_EACH(row, self->core->state->db, "SELECT id, token, worker FROM jobs")
-    {
+    DB_EACH(row, self->core->state->db, "SELECT id, token, worker FROM jobs") {
         *out = (struct held_job){db_uint(&row, 0), db_uint(&row, 1)};
         if (worker ? !worker[0] || strcmp(worker, db_text(&row, 2)) == 0
                    : leases_job_expired(self->leases, out->token))
@@ -98,8 +99,7 @@ static bool pick_deletes(struct scheduler *self, struct arena *arena,
     DB_EACH(row, self->core->state->db,
             "SELECT key, created FROM tombstones WHERE created <= ? OR sequence <= ? ORDER BY id",
             DB_INT(context->now_ns - self->core->config.delete_delay_ns),
-            DB_INT(context->settling.sequence ? context->settling.sequence : -1))
-    {
+            DB_INT(context->settling.sequence ? context->settling.sequence : -1)) {
         if (keys.count == DELETE_BATCH_KEYS)
             break;
         if (!leases_take_key(self->leases, db_text(&row, 0)))
@@ -216,13 +216,13 @@ static int64_t scheduler_step(void *data)
     struct scheduler *self = data;
     take_arrivals(self);
     struct err refusal;
-    bool serves = check_leases(self, &refusal);
+    bool serves = check_leases(self, &refusal) && core_leads(self->core, &refusal);
     bool idle = false; /* What one poll did not find, the next will not either. */
     for (struct poll *next, *poll = TAILQ_FIRST(&self->waiting); poll; poll = next) {
         next = TAILQ_NEXT(poll, link);
         Meta__PollJobResponse response = META__POLL_JOB_RESPONSE__INIT;
         struct err err = refusal;
-        bool leaving = *poll->canceled || self->core->stopping;
+        bool leaving = *poll->canceled;
         bool failed = !serves || (!leaving && !idle && !offer_work(self, poll, &response, &err));
         if (!failed && !leaving && !response.job && !response.n_delete_keys) {
             idle = true;

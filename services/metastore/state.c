@@ -269,8 +269,7 @@ bool state_restore(struct state *state, struct bytes snapshot, struct err *err)
                        (long long)version, SCHEMA_VERSION);
     DB_EACH(row, state->db,
             "SELECT cluster_id, index_id, rebuilding, epoch, closed_epoch, epoch_started, sequence"
-            " FROM header")
-    {
+            " FROM header") {
         state->header = (struct state_header){
             .index_id = db_uint(&row, 1),
             .rebuilding = db_int(&row, 2),

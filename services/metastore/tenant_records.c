@@ -75,9 +75,9 @@ static bool find(struct core *core, struct arena *arena, const Meta__GetRecordRe
         return false;
     DB_EACH(row, db, RECORD_COLUMNS " AND name = ?", DB_INT(clock_now_ns()),
             DB_TEXT(request->tenant), DB_TEXT(request->kind), DB_TEXT(request->name))
-    return ((*record = read_row(arena, &row, request->tenant, request->kind)) &&
-            (*key = lookup_text(arena, &row, 7))) ||
-           arena_error(arena, err);
+        return ((*record = read_row(arena, &row, request->tenant, request->kind)) &&
+                (*key = lookup_text(arena, &row, 7))) ||
+               arena_error(arena, err);
     return db_check(db, err) && err_set(err, ERR_NOT_FOUND, "there is no such record");
 }
 
@@ -114,8 +114,7 @@ bool tenant_records_list(struct core *core, struct arena *arena,
         return false;
     DB_EACH(row, core->state->db, RECORD_COLUMNS " AND name > ? ORDER BY name",
             DB_INT(clock_now_ns()), DB_TEXT(request->tenant), DB_TEXT(request->kind),
-            DB_TEXT(request->after))
-    {
+            DB_TEXT(request->after)) {
         out->more = records.count == limit || size_bytes >= PAGE_BYTES;
         if (out->more)
             break;
@@ -145,8 +144,8 @@ static struct stored_version stored_version(struct core *core, const Meta__Recor
             " WHERE tenant = ? AND kind = ? AND name = ?",
             DB_INT(clock_now_ns()), DB_TEXT(record->tenant), DB_TEXT(record->kind),
             DB_TEXT(record->name))
-    stored =
-        (struct stored_version){db_uint(&row, 0), db_uint(&row, 1), db_int(&row, 2), stored.epoch};
+        stored = (struct stored_version){db_uint(&row, 0), db_uint(&row, 1), db_int(&row, 2),
+                                         stored.epoch};
     return stored;
 }
 

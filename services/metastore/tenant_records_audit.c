@@ -23,22 +23,20 @@ static bool list_expected(struct core *core, struct arena *arena, struct keys *k
     STATE_LOCK(core->state);
     struct db *db = core->state->db;
     struct key key;
-    DB_EACH(row, db, "SELECT name, cutoff FROM tenants WHERE cutoff <> ?", DB_INT(NO_CUTOFF))
-    {
+    DB_EACH(row, db, "SELECT name, cutoff FROM tenants WHERE cutoff <> ?", DB_INT(NO_CUTOFF)) {
         State__Cutoff cutoff = {.tenant = (char *)db_text(&row, 0), .time = db_int(&row, 1)};
         if (!key_of_cutoff(&cutoff, &key, err) || !add_key(arena, keys, key.text, err))
             return false;
     }
     DB_EACH(row, db,
-            "SELECT t.name, d.id FROM deletions d JOIN tenants t ON t.id = d.tenant WHERE active")
-    {
+            "SELECT t.name, d.id FROM deletions d JOIN tenants t ON t.id = d.tenant WHERE active") {
         Stored__Deletion deletion = {.tenant = (char *)db_text(&row, 0), .id = db_uint(&row, 1)};
         if (!key_of_deletion(&deletion, &key, err) || !add_key(arena, keys, key.text, err))
             return false;
     }
     DB_EACH(row, db, "SELECT key FROM records UNION ALL SELECT key FROM objects WHERE tenant < 0")
-    if (!add_key(arena, keys, db_text(&row, 0), err))
-        return false;
+        if (!add_key(arena, keys, db_text(&row, 0), err))
+            return false;
     return db_check(db, err);
 }
 

@@ -91,7 +91,7 @@ static void work(struct play *play, const Meta__Job *job, State__EndJob end)
 
 static struct plan_context context_of(const struct play *play)
 {
-    return (struct plan_context){play->rig->now_ns, NS_PER_MINUTE, GIB, play->settling};
+    return (struct plan_context){play->rig->now_ns, NS_PER_MINUTE, GIB, MIB / 2, play->settling};
 }
 
 static bool run_one_job(struct play *play)
@@ -181,6 +181,20 @@ static void segments_wait_a_minute_unless_many_do(void **state)
         push(play, "web", play->rig->now_ns, 1);
     pass(play, 1, 1);
     assert_int_equal(count_segments(play), 3);
+}
+
+static void job_of_segments_is_bounded_by_their_bytes_and_their_entries(void **state)
+{
+    struct play *play = *state;
+    for (int i = 0; i < 4; i++)
+        push(play, "web", YESTERDAY, GIB / 3);
+    pass(play, 1, 1);
+    assert_int_equal(count_segments(play), 1);
+    const char *long_name = arena_printf(&play->rig->arena, "%0*d", (int)(200 * KIB), 0);
+    for (int i = 0; i < 3; i++)
+        push(play, long_name, YESTERDAY, 1);
+    pass(play, 1, 1);
+    assert_int_equal(count_segments(play), 1);
 }
 
 static void steady_pushes_become_hours_then_a_day_in_few_rewrites(void **state)
@@ -321,6 +335,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(segments_wait_a_minute_unless_many_do),
+        TEST(job_of_segments_is_bounded_by_their_bytes_and_their_entries),
         TEST(steady_pushes_become_hours_then_a_day_in_few_rewrites),
         TEST(little_late_data_waits_for_company_and_much_does_not),
         TEST(late_data_of_one_service_leaves_the_others_alone),
