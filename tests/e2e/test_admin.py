@@ -112,6 +112,24 @@ def test_a_deletion_that_is_not_spelt_out_is_refused(shared_serve, fields):
     assert not stored(shared_serve, "tenants/*/records/*")
 
 
+def test_nothing_is_hidden_before_the_bucket_knows(serve):
+    push_at(serve.client, noon(9), {"expired": 1})
+    push_at(serve.client, noon(1), {"deleted": 1})
+    serve.settle()
+    obstacle = serve.bucket_dir / "tenants/anonymous/records"
+    obstacle.touch()
+    restart_with(serve, "--retention", "5d")
+    deletion = {"selector": "{}", "fromNs": noon(1), "toNs": noon(0)}
+    assert serve.client.rpc(DELETE, deletion, {"Connect-Timeout-Ms": "1000"}).status >= 500
+    wait_for(lambda: serve.metric("flarestack_metastore_chore_failures_total", chore="retention"))
+    assert all_stacks(serve.client) == {"expired": 1, "deleted": 1}
+
+    obstacle.unlink()
+    serve.settle()
+    assert all_stacks(serve.client) == {}
+    assert len(stored(serve, "tenants/*/records/*")) == 2
+
+
 def restart_with(serve, *flags):
     serve.stop()
     serve.command += flags
