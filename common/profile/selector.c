@@ -225,7 +225,7 @@ static bool take_matcher(struct parser *p)
     if (!is_quote(peek(p)))
         return expected(p, "a quoted value");
     size_t value_at = p->at;
-    struct bytes value;
+    struct bytes value = {0};
     return take_string(p, &value) && add(p, value_at, name, op, value);
 }
 

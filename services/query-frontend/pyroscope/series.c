@@ -4,7 +4,7 @@
 
 #include "services/query-frontend/pyroscope/heatmap.h"
 
-#define CENTURY_MS (36500 * (NS_PER_DAY / NS_PER_MS))
+#define CENTURY_MS (INT64_C(36500) * 24 * 60 * 60 * 1000)
 
 enum {
     RESPONSE_SERIES = 1

@@ -87,7 +87,7 @@ static void each_side_of_a_diff_has_its_own_gaps(void **state)
 static struct tree tree_of_file(struct arena *arena, const char *content)
 {
     struct viewed_file file;
-    struct tree tree;
+    struct tree tree = {0};
     struct err err;
     if (!viewed_file_read(&file, arena, bytes_of(content), &decode_limits_default, &err) ||
         !viewed_file_tree(&file, file.types.items, &tree, &err))
