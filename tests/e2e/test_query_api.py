@@ -190,6 +190,24 @@ def test_a_cumulative_profile_is_not_added_to_itself(client):
     assert listed == answer["summary"]["type"]
 
 
+def test_deltas_and_cumulative_profiles_of_one_type_are_kept_apart(client):
+    options = {"types": [("delay", "nanoseconds")], "period_type": ("contentions", "count")}
+    for minute, value in enumerate([10, 30]):
+        for service, labels in ("mixed-a", {"__delta__": "true"}), ("mixed-b", {}):
+            push(client, service, {"f": value}, TEN + minute * MINUTE, labels, "mutex", **options)
+    both = hour(selector='{service_name=~"mixed-."}')
+    assert "cumulative and delta" in api.refusal(client, "GetFlameGraph", selection=both)
+    assert api.flames(client, both | {"aggregation": "AGGREGATION_SUM"}) == {"f": 80}
+    ranked = api.call(client, "ListServices", selection=both, withTrend=True)["services"]
+    assert [(s["name"], number(s["cost"], "total")) for s in ranked] == [
+        ("mixed-b", 40),
+        ("mixed-a", 30),
+    ]
+    found = api.call(client, "SearchFunctions", selection=both, expression="f")
+    assert [number(s, "matched") for s in found["services"]] == [40, 30]
+    assert api.total(found) == 40
+
+
 def test_a_lambda_in_many_processes_is_one_frame(client):
     stacks = [{f"Shop$$Lambda${i}/0x{i + 0x800C0D440:016x}.run": 1} for i in range(50)]
     for pod, stack in enumerate(stacks):
@@ -360,6 +378,13 @@ def test_an_empty_answer_names_the_part_that_matched_nothing(fleet, fields, part
         assert (number(why, "firstNs"), number(why, "lastNs")) == (TEN - HOUR // 2, TEN + HOUR // 2)
 
 
+def test_a_prefix_that_nothing_has_is_answered_with_near_names(fleet):
+    for method, prefix, near in ("ListServices", "hop", "shop"), ("ListLabelValues", "s-1", "us-1"):
+        answer = api.call(fleet, method, selection=hour(), name="zone", prefix=prefix)
+        why = answer["summary"]["noMatch"]
+        assert (why["part"], why["near"]) == ("prefix", [near])
+
+
 @pytest.mark.parametrize("method", ["GetCalls", "ListLines", "GetSeries"])
 def test_an_unknown_function_is_answered_with_near_ones(fleet, method):
     answer = api.call(fleet, method, selection=hour("shop"), function="Read")
@@ -399,7 +424,9 @@ def test_spans_are_ranked_and_can_be_selected(client):
     ]
     assert api.flames(client, hour("spans", spanIds=[quick])) == {"b": 7}
     assert api.flames(client, hour("spans", traceIds=[trace])) == {"a": 9}
-    assert api.flames(client, api.inline(pprof.write(later)) | {"traceIds": [trace]}) == {"a": 4}
+    assert api.flames(
+        client, api.inline(pprof.write(later)) | {"traceIds": ["ff" * 16, "cd" * 16, trace]}
+    ) == {"a": 4}
 
 
 def test_a_timeline_counts_samples_at_their_own_times(client):
@@ -496,6 +523,7 @@ RUNAWAY = "^(a+)+(b|a{3}c)$"
         ("SearchFunctions", {}, "give an expression"),
         ("GetFlameGraph", {"selection": hour("nobody", hide="(")}, "hide"),
         ("GetFlameGraph", {"maxNodes": 2**20 + 1}, "max_flamegraph_nodes_max"),
+        ("GetFlameGraph", {"view": {"rootLabels": ["a"] * 33}}, "32 root labels"),
         ("GetFlameGraph", {"view": {"grouping": 99}}, "Grouping"),
         ("GetFlameGraph", {"selection": {"aggregation": -1}}, "Aggregation"),
         ("GetFlameGraph", {"selection": {"fromNs": 5, "toNs": 5}}, "not before its end"),

@@ -4,6 +4,7 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "common/net/message.h"
 #include "services/query-frontend/v1/call.h"
 #include "services/query-frontend/v1/download.h"
 
@@ -74,15 +75,19 @@ static void *answer(struct api_call *call, int64_t started_ns, const ProtobufCMe
     return response;
 }
 
+static bool attempt(const struct request *request, const void *data, struct arena *arena,
+                    struct bytes *reply, struct err *err)
+{
+    (void)data;
+    struct api_call call = api_call_of(request, arena);
+    const void *response = answer(&call, request->started_ns, request->message, err);
+    return response && (request->codec == CODEC_JSON ? message_to_json
+                                                     : message_pack)(arena, response, reply, err);
+}
+
 static void handle(struct request *request)
 {
-    struct api_call call = api_call_of(request);
-    struct err err;
-    const void *response = answer(&call, request->started_ns, request->message, &err);
-    if (response)
-        request_reply(request, response);
-    else
-        request_fail(request, &err);
+    frontend_answer(request, attempt, NULL, NULL);
 }
 
 void *api_answer_locally(struct arena *arena, const ProtobufCMessage *request, struct err *err)

@@ -2,16 +2,18 @@
 
 #include <strings.h>
 
-struct api_call api_call_of(const struct request *request)
+struct api_call api_call_of(const struct request *request, struct arena *arena)
 {
-    return (struct api_call){
-        .arena = request->arena,
+    struct api_call call = {
+        .arena = arena,
         .now_ns = clock_now_ns(),
         .frontend = request->state,
         .request = request,
         .limits = frontend_limits(request),
         .context = engine_context_of(request),
     };
+    call.context.arena = arena;
+    return call;
 }
 
 void *api_message(struct arena *arena, const ProtobufCMessageDescriptor *descriptor)

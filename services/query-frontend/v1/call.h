@@ -19,7 +19,7 @@ struct api_call {
     struct engine_context context;
 };
 
-struct api_call api_call_of(const struct request *request);
+struct api_call api_call_of(const struct request *request, struct arena *arena);
 
 /* Its name, its handler, the role that it needs, its tenants, its lane, its line of help. */
 #define API_METHODS(X)                                                                          \

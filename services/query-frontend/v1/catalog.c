@@ -37,6 +37,15 @@ bool catalog_types(struct arena *arena, struct catalog catalog, struct text_list
     return true;
 }
 
+bool catalog_names(struct arena *arena, struct catalog catalog, struct text_list *out)
+{
+    struct bytes *names = ARENA_ARRAY(arena, struct bytes, catalog.count);
+    for (size_t i = 0; names && i < catalog.count; i++)
+        names[i] = bytes_of(catalog.services[i]->name);
+    *out = (struct text_list){names, catalog.count};
+    return names;
+}
+
 bool catalog_knows(const struct matcher *matcher)
 {
     return bytes_equal(matcher->name, LABEL_SERVICE) ||

@@ -20,6 +20,8 @@ bool catalog_knows(const struct matcher *matcher);
 /* The distinct type IDs of all its services, sorted. */
 bool catalog_types(struct arena *arena, struct catalog catalog, struct text_list *out) MUST_USE;
 
+bool catalog_names(struct arena *arena, struct catalog catalog, struct text_list *out) MUST_USE;
+
 /* By name, as catalog_find() needs. */
 void catalog_sort(struct catalog catalog);
 

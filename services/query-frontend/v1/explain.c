@@ -27,13 +27,16 @@ bool explain_as(struct arena *arena, const char *part, char *message, struct nea
     return true;
 }
 
-/* Gives "" if the arena refuses, and leaves the error to the next allocation. */
-static const char *matcher_text(struct arena *arena, const struct matcher *matcher)
+/* The matcher between two texts. NULL when the arena refuses. */
+static char *with_matcher(struct arena *arena, const char *before, const struct matcher *matcher,
+                          const char *after)
 {
     struct buffer text = {.arena = arena};
+    buffer_text(&text, before);
     matcher_print(&text, matcher);
+    buffer_text(&text, after);
     buffer_byte(&text, '\0');
-    return text.failed ? "" : (const char *)text.data;
+    return text.failed ? NULL : (char *)text.data;
 }
 
 /* An expression's longest run of ordinary characters, which is what a name could be near to. */
@@ -64,11 +67,9 @@ static bool blame_service(const struct source *source, Api__NoMatch **out, struc
                               : arena_printf(arena, "No profiles have been stored yet."),
                           NOTHING_NEAR, out, err);
 
-    struct bytes *names = ARENA_ARRAY(arena, struct bytes, all.count);
-    if (!names)
+    struct text_list names;
+    if (!catalog_names(arena, all, &names))
         return arena_error(arena, err);
-    for (size_t i = 0; i < all.count; i++)
-        names[i] = bytes_of(all.services[i]->name);
     const struct matcher *matcher = source->selector.matchers;
     size_t known = 0;
     for (size_t i = source->selector.count; i-- > 0;)
@@ -82,9 +83,8 @@ static bool blame_service(const struct source *source, Api__NoMatch **out, struc
         known > 1 ? arena_printf(arena, "No service meets all the conditions on its name.")
         : matcher->op == MATCH_EQUAL
             ? arena_printf(arena, "There is no service \"%s\".", api_text(matcher->value))
-            : arena_printf(arena, "No service matches %s.", matcher_text(arena, matcher));
-    struct near near =
-        near_or_first(plain_part(matcher->value), (struct text_list){names, all.count});
+            : with_matcher(arena, "No service matches ", matcher, ".");
+    struct near near = near_or_first(plain_part(matcher->value), names);
     return explain_as(arena, "service", message, near, out, err);
 }
 
@@ -179,6 +179,13 @@ bool explain_label(struct source *source, struct bytes name, Api__NoMatch **out,
                       near_or_first(name, (struct text_list){shown, count}), out, err);
 }
 
+bool explain_prefix(struct arena *arena, const char *prefix, struct text_list names,
+                    Api__NoMatch **out, struct err *err)
+{
+    return explain_as(arena, "prefix", arena_printf(arena, "None begins with \"%s\".", prefix),
+                      near_or_first(bytes_of(prefix), names), out, err);
+}
+
 /* `probe` holds something, and nothing once the matcher is added. */
 static bool blame_matcher(struct source *probe, const struct matcher *matcher, Api__NoMatch **out,
                           struct err *err)
@@ -192,9 +199,11 @@ static bool blame_matcher(struct source *probe, const struct matcher *matcher, A
     struct near near = near_or_first(plain_part(matcher->value), values);
     for (size_t i = 0; i < near.count; i++) {
         struct matcher other = {matcher->name, MATCH_EQUAL, near.items[i]};
-        near.items[i] = bytes_of(matcher_text(arena, &other));
+        near.items[i] = bytes_of(with_matcher(arena, "", &other, ""));
+        if (!near.items[i].data)
+            return arena_error(arena, err);
     }
-    char *message = arena_printf(arena, "Nothing matches %s.", matcher_text(arena, matcher));
+    char *message = with_matcher(arena, "Nothing matches ", matcher, ".");
     return explain_as(arena, "selector", message, near, out, err);
 }
 

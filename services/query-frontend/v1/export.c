@@ -1,4 +1,6 @@
 /* The handler of Export. */
+#include "services/query-frontend/v1/export.h"
+
 #include <ctype.h>
 
 #include "common/base/compress.h"
@@ -25,6 +27,11 @@ static const struct {
     [API__FORMAT__FORMAT_DOT] = {"text/vnd.graphviz; charset=utf-8", "dot"},
     [API__FORMAT__FORMAT_PGO] = {"application/octet-stream", "pgo"},
 };
+
+const char *export_content_type(Api__Format format)
+{
+    return formats[format].content_type;
+}
 
 static bool write_pprof(const struct source *source, const struct stack_set *set, struct bytes *out,
                         struct err *err)

@@ -70,9 +70,16 @@ static bool flag_frames(struct file_scan *scan, const char *what, struct bytes e
 
 static bool is_listed(const uint8_t *id, const void *ids, size_t count, size_t id_bytes)
 {
-    for (size_t i = 0; i < count; i++)
-        if (memcmp(id, (const uint8_t *)ids + i * id_bytes, id_bytes) == 0)
+    for (size_t low = 0, high = count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        int order = memcmp(id, (const uint8_t *)ids + middle * id_bytes, id_bytes);
+        if (!order)
             return true;
+        if (order > 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
     return !count;
 }
 

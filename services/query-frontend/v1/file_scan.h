@@ -17,6 +17,7 @@ typedef bool (*sample_visitor)(void *context, const struct scanned_sample *sampl
 /* Whether the type has that ID. An empty ID stands for any. */
 bool file_type_is(const struct profile_type *type, struct bytes id);
 
-/* The range and the profile IDs of the selection are not looked at. Labels live in `arena`. */
+/* The range and the profile IDs of the selection are not looked at. Its span and trace IDs are
+ * sorted. Labels live in `arena`. */
 bool file_scan(struct arena *arena, const struct batch *batch, const struct selection *selection,
                sample_visitor visit, void *context, struct err *err) MUST_USE;

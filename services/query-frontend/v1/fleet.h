@@ -7,6 +7,7 @@
 struct fleet_part {
     struct source source;   /* It selects no other part's service. */
     struct catalog members; /* By name. */
+    bool set_apart; /* Its profiles are cumulative, and other services' of the type are not. */
 };
 
 struct fleet {
@@ -23,15 +24,15 @@ bool fleet_split(const struct source *whole, struct catalog services, struct byt
 bool fleet_narrow(struct source *source, struct catalog services, struct err *err) MUST_USE;
 
 /* Whether the part's values can be added to those of `whole`. */
-static inline bool fleet_same_unit(const struct fleet_part *part, const struct source *whole)
+static inline bool fleet_adds_up(const struct fleet_part *part, const struct source *whole)
 {
-    return bytes_equal(part->source.type.sample_unit, whole->type.sample_unit);
+    return !part->set_apart && bytes_equal(part->source.type.sample_unit, whole->type.sample_unit);
 }
 
 /* Once a part has been read: if it has the type of `whole`, that learns its kind. */
 static inline void fleet_learn_kind(struct source *whole, const struct fleet_part *part)
 {
-    if (!bytes_equal(part->source.selection.type_id, whole->selection.type_id))
+    if (part->set_apart || !bytes_equal(part->source.selection.type_id, whole->selection.type_id))
         return;
     whole->type.kind = part->source.type.kind;
     whole->aggregation = part->source.aggregation;

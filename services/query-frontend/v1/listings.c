@@ -151,6 +151,11 @@ bool api_list_label_values(struct api_call *call, const Api__ListLabelValuesRequ
     if (!has_label)
         out->value_count = 0;
     out->n_values = api_limit(in->limit, API_DEFAULT_ROWS, out->value_count);
-    return has_label || out->summary->no_match ||
-           explain_label(&source, bytes_of(in->name), &out->summary->no_match, err);
+    if (out->value_count || out->summary->no_match)
+        return true;
+    if (!has_label)
+        return explain_label(&source, bytes_of(in->name), &out->summary->no_match, err);
+    struct text_list values;
+    return source_label_values(&source, bytes_of(in->name), &values, err) &&
+           explain_prefix(call->arena, in->prefix, values, &out->summary->no_match, err);
 }

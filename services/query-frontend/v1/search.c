@@ -69,7 +69,7 @@ bool api_search_functions(struct api_call *call, const Api__SearchFunctionsReque
         if (!source_search(&part->source, expression, &result, err))
             return false;
         fleet_learn_kind(&source, part);
-        bool comparable = fleet_same_unit(part, &source);
+        bool comparable = fleet_adds_up(part, &source);
         empty &= !result.total && !result.count;
         total += comparable ? result.total : 0;
         for (size_t i = 0; i < result.count; i++) {

@@ -129,8 +129,7 @@ static bool add_top_functions(struct fleet_part *part, struct err *err)
 }
 
 /* The index knows nothing of other labels, so with a matcher on one, the series are asked. */
-static bool find_services(const struct source *source, const char *prefix, struct catalog *out,
-                          struct err *err)
+static bool find_services(const struct source *source, struct catalog *out, struct err *err)
 {
     if (!catalog_load(source->call, source->selection.range, source->selector, out, err))
         return false;
@@ -143,11 +142,9 @@ static bool find_services(const struct source *source, const char *prefix, struc
     if (!indexed && !source_label_values(&any_type, LABEL_SERVICE, &names, err))
         return false;
     size_t kept = 0;
-    for (size_t i = 0; i < out->count; i++) {
-        struct bytes name = bytes_of(out->services[i]->name);
-        if (api_has_prefix(name, prefix) && (indexed || text_list_find(names, name) < names.count))
+    for (size_t i = 0; i < out->count; i++)
+        if (indexed || text_list_find(names, bytes_of(out->services[i]->name)) < names.count)
             out->services[kept++] = out->services[i];
-    }
     out->count = kept;
     return true;
 }
@@ -168,6 +165,13 @@ static int compare_costs(const void *a, const void *b, void *unit)
 static bool rank(struct source *source, struct catalog all, const Api__ListServicesRequest *in,
                  Api__ListServicesResponse *out, struct err *err)
 {
+    struct text_list names;
+    if (!catalog_names(source->call->arena, all, &names))
+        return arena_error(source->call->arena, err);
+    all.count = 0;
+    for (size_t i = 0; i < names.count; i++)
+        if (api_has_prefix(names.items[i], in->prefix))
+            all.services[all.count++] = all.services[i];
     struct fleet fleet;
     if (!fleet_split(source, all, bytes_of(source->asked->type), &fleet, err))
         return false;
@@ -176,7 +180,7 @@ static bool rank(struct source *source, struct catalog all, const Api__ListServi
         if ((in->prefix[0] && !fleet_narrow(&part->source, part->members, err)) ||
             !add_totals(part, COST, err))
             return false;
-        for (size_t i = 0; i < part->members.count && fleet_same_unit(part, source); i++)
+        for (size_t i = 0; i < part->members.count && fleet_adds_up(part, source); i++)
             sum += part->members.services[i]->cost->total;
         fleet_learn_kind(source, part);
     }
@@ -188,8 +192,11 @@ static bool rank(struct source *source, struct catalog all, const Api__ListServi
     out->n_services = api_limit(in->limit, API_DEFAULT_ROWS, all.count);
     int64_t total;
     source->type_ids = (struct text_list){0}; /* No type that the name means is left out here. */
+    bool empty = !names.count || (!fleet.count && !in->prefix[0]);
     return tally_narrow(&(struct narrowing){0}, sum, &total, err) &&
-           summary_make(source, total, !fleet.count && !in->prefix[0], &out->summary, err);
+           summary_make(source, total, empty, &out->summary, err) &&
+           (empty || all.count ||
+            explain_prefix(source->call->arena, in->prefix, names, &out->summary->no_match, err));
 }
 
 static bool add_details(const struct source *source, struct catalog listed, enum column column,
@@ -215,7 +222,7 @@ bool api_list_services(struct api_call *call, const Api__ListServicesRequest *in
     struct catalog all;
     if (!source_open(call, in->selection, &source, err) ||
         !source_check_stored(&source, "a list of services", err) ||
-        !find_services(&source, in->prefix, &all, err))
+        !find_services(&source, &all, err))
         return false;
     struct source ranked = source;
     if (!rank(&ranked, all, in, out, err))
@@ -233,8 +240,13 @@ bool api_list_services(struct api_call *call, const Api__ListServicesRequest *in
         steps_over(range, steps_round(range, TREND_STEPS, STEPS_LEAST_FOR_PROFILES_NS), true);
     out->start_ns = in->with_trend ? steps.start_ns : 0;
     out->step_ns = in->with_trend ? steps.step_ns : 0;
-    return add_details(&source, listed, COST, in, steps, err) &&
-           (!in->with_memory || add_details(&source, listed, MEMORY, in, steps, err));
+    if (!add_details(&source, listed, COST, in, steps, err))
+        return false;
+    /* An aggregation that was asked for is the cost's. */
+    Api__Selection usual = *source.asked;
+    usual.aggregation = API__AGGREGATION__AGGREGATION_AUTO;
+    source.asked = &usual;
+    return !in->with_memory || add_details(&source, listed, MEMORY, in, steps, err);
 }
 
 bool api_get_status(struct api_call *call, const Api__GetStatusRequest *in,

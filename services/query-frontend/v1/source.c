@@ -1,10 +1,14 @@
 #include "services/query-frontend/v1/source.h"
 
+#include <stdlib.h>
+
 #include "common/profile/costs.h"
 #include "services/query-frontend/v1/profile_file.h"
 #include "services/query-frontend/v1/reshape.h"
 #include "services/query-frontend/v1/type_names.h"
 #include "services/query-frontend/v1/uploads.h"
+
+#define MAX_ROOT_LABELS 32
 
 /* Stands in for a name that fits no type, so that the query runs as usual and finds nothing. */
 #define UNKNOWN_TYPE BYTES("__unknown__:__unknown__:count::")
@@ -55,6 +59,12 @@ static bool read_selector(struct source *source, struct err *err)
            selector_and(arena, named, written, &both, err) && source_select(source, both, err);
 }
 
+static int compare_ids(const void *a, const void *b, void *id_bytes)
+{
+    return memcmp(a, b, *(size_t *)id_bytes);
+}
+
+/* Sorted, as file_scan() needs. */
 static void *read_ids(struct arena *arena, const char *what, char *const *texts, size_t count,
                       size_t id_bytes, struct err *err)
 {
@@ -67,6 +77,8 @@ static void *read_ids(struct arena *arena, const char *what, char *const *texts,
                        BYTES_ARG(bytes_of(texts[i])), 2 * id_bytes);
             return NULL;
         }
+    if (ids)
+        qsort_r(ids, count, id_bytes, compare_ids, &id_bytes);
     return ids;
 }
 
@@ -196,7 +208,7 @@ static bool ask_once(struct source *source, struct question *q, struct err *err)
     struct engine *engine = source->call->frontend->engine;
     struct engine_context *context = &source->call->context;
     const struct selection *selection = &source->selection;
-    context->stats.kind = source->type.kind;
+    context->stats.kind = TYPE_DELTA;
     q->tree_options.aggregation = q->series_options.aggregation = source->aggregation;
     if (q->tree)
         return engine_tree(engine, context, selection, &q->tree_options, q->tree, err);
@@ -206,6 +218,20 @@ static bool ask_once(struct source *source, struct question *q, struct err *err)
         return engine_series(engine, context, selection, &q->series_options, q->series, err);
     return engine_search(engine, context, selection, q->expression, source->aggregation, q->search,
                          err);
+}
+
+/* No one aggregation is right for profiles that add up and profiles that repeat one another. */
+static bool check_one_kind(struct source *source, struct err *err)
+{
+    struct text_list kinds;
+    if (!source_label_values(source, LABEL_KIND, &kinds, err))
+        return false;
+    return kinds.count < 2 ||
+           err_set(err, ERR_INVALID,
+                   "the selection has both %s and %s profiles of %.*s, which do not add up; "
+                   "narrow it to one service or range, or name an aggregation",
+                   api_text(kinds.items[0]), api_text(kinds.items[1]),
+                   BYTES_ARG(source->selection.type_id));
 }
 
 /* A type's name nearly always tells its kind, but only the profiles know. Asking again after a
@@ -226,7 +252,8 @@ static bool ask(struct source *source, struct question question, struct err *err
                        "%.*s counts what happened during each profile, so it is added up; mean, "
                        "peak and last are for snapshots, such as live heap",
                        BYTES_ARG(source->selection.type_id));
-    return source->aggregation == tried || ask_once(source, &question, err);
+    return source->aggregation == tried ||
+           (check_one_kind(source, err) && ask_once(source, &question, err));
 }
 
 bool source_tree(struct source *source, const Api__View *view, struct tree *out, struct err *err)
@@ -243,6 +270,8 @@ bool source_tree(struct source *source, const Api__View *view, struct tree *out,
     view = view ? view : &plain;
     if (!api_check_enum(&api__grouping__descriptor, view->grouping, err))
         return false;
+    if (view->n_root_labels > MAX_ROOT_LABELS)
+        return err_set(err, ERR_LIMIT, "a view has at most %d root labels", MAX_ROOT_LABELS);
     struct tree_options options = {.grouping = groupings[view->grouping]};
     if (!api_text_list(arena, view->root_labels, view->n_root_labels, &options.root_labels))
         return arena_error(arena, err);
