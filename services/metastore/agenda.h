@@ -9,13 +9,13 @@
 struct agenda;
 
 bool agenda_new(struct state *state, struct agenda **out, struct err *err) MUST_USE;
-void agenda_free(struct agenda *agenda);
+void agenda_free(struct agenda *self);
 
 /* Segments and blocks take turns. The plan has no sources if nothing is due. */
-bool agenda_next(struct agenda *agenda, struct arena *arena, struct plan_context context,
+bool agenda_next(struct agenda *self, struct arena *arena, struct plan_context context,
                  struct plan *out, struct err *err) MUST_USE;
 
 /* How many days have work left for context.settling. With `exact`, each of them is planned;
  * without, days that may turn out to need nothing are counted too. */
-bool agenda_unsettled_days(struct agenda *agenda, struct arena *arena, struct plan_context context,
+bool agenda_unsettled_days(struct agenda *self, struct arena *arena, struct plan_context context,
                            bool exact, uint64_t *count, struct err *err) MUST_USE;

@@ -149,7 +149,7 @@ static bool open_transport(struct consensus *self, struct err *err)
         return err_set(err, ERR_OVERLOADED, "out of memory");
     self->connect_by_tcp = self->transport.connect;
     self->transport.connect = transport_connect;
-    if (!self->config.listen)
+    if (!self->config.listen[0])
         self->transport.listen = transport_listen_nowhere;
     else if (raft_uv_tcp_set_bind_address(&self->transport, self->config.listen) != 0)
         return err_set(err, ERR_INVALID, "cannot listen on %s; check --raft-listen",
@@ -208,7 +208,7 @@ static bool load(struct consensus *self, struct err *err)
         return true;
     const char *cause =
         self->restore_failure.code ? self->restore_failure.message : raft_errmsg(&self->raft);
-    if (!cause[0] && self->config.listen)
+    if (!cause[0] && self->config.listen[0])
         return err_set(err, ERR_IO, "cannot listen on %s; check --raft-listen",
                        self->config.listen);
     return err_set(err, ERR_IO,
@@ -221,6 +221,10 @@ static void start_on_loop(void *data)
 {
     struct starting *starting = data;
     struct consensus *self = starting->consensus;
+    if (self->stopping) {
+        err_format(starting->err, ERR_CANCELED, "the metastore is stopping");
+        return;
+    }
     if (!open_transport(self, starting->err) || !open_log(self, starting->id, starting->err) ||
         (starting->founder_count && !found(starting)) || !load(self, starting->err))
         return;
@@ -292,6 +296,7 @@ static void close_on_loop(void *data)
 {
     struct consensus *self = data;
     self->running = false;
+    self->stopping = true;
     if (self->opened)
         uv_close((uv_handle_t *)&self->after_events, close_on_handle_closed);
     else

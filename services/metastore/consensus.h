@@ -6,6 +6,7 @@
 
 #include "services/metastore/state.h"
 
+#define CONSENSUS_ADDRESS_MAX_BYTES 255
 #define CONSENSUS_MAX_PEERS 7
 /* While one replaces another, and with members that --raft-peers no longer lists. */
 #define CONSENSUS_MAX_MEMBERS (2 * CONSENSUS_MAX_PEERS)
@@ -24,7 +25,7 @@ struct consensus_peer {
 /* The log holds no addresses, so a replica can move. The strings outlive the consensus. */
 struct consensus_config {
     const char *directory;
-    const char *listen; /* NULL opens no port. */
+    char listen[CONSENSUS_ADDRESS_MAX_BYTES + 2]; /* Empty opens no port. */
     struct consensus_peer peers[CONSENSUS_MAX_PEERS];
     size_t peer_count;
     struct state *state;
@@ -63,30 +64,30 @@ bool consensus_new(const struct consensus_config *config, struct consensus **out
 
 /* Loads the log and takes part. `founders` become the configuration if the log is new; without
  * any, it waits to be added. Until then every call below fails as it does on a follower. */
-bool consensus_start(struct consensus *consensus, uint64_t id, const uint64_t *founders,
+bool consensus_start(struct consensus *self, uint64_t id, const uint64_t *founders,
                      size_t founder_count, struct err *err) MUST_USE;
 
 /* Hands leadership over if it can, and fails what is outstanding and whatever comes later. */
-void consensus_stop(struct consensus *consensus);
-void consensus_free(struct consensus *consensus);
+void consensus_stop(struct consensus *self);
+void consensus_free(struct consensus *self);
 
 /* Never waits for Raft. */
-struct consensus_view consensus_view(struct consensus *consensus);
+struct consensus_view consensus_view(struct consensus *self);
 
 /* Fires once, on Raft's thread. With `err`, which is retryable, the command may yet be applied. */
 typedef void consensus_done(void *data, const struct outcome *outcome, const struct err *err);
 
 /* The command is copied. `done` fires unless this fails. */
-bool consensus_submit(struct consensus *consensus, const State__Command *command,
-                      consensus_done *done, void *data, struct err *err) MUST_USE;
+bool consensus_submit(struct consensus *self, const State__Command *command, consensus_done *done,
+                      void *data, struct err *err) MUST_USE;
 
 /* These wait, until a deadline on the monotonic clock. */
 
-bool consensus_apply(struct consensus *consensus, const State__Command *command,
-                     int64_t deadline_ns, struct outcome *outcome, struct err *err) MUST_USE;
+bool consensus_apply(struct consensus *self, const State__Command *command, int64_t deadline_ns,
+                     struct outcome *outcome, struct err *err) MUST_USE;
 
 /* Afterwards the state holds every command that was acknowledged, by anyone, before the call. */
-bool consensus_catch_up(struct consensus *consensus, int64_t deadline_ns, struct err *err) MUST_USE;
+bool consensus_catch_up(struct consensus *self, int64_t deadline_ns, struct err *err) MUST_USE;
 
 enum member_change {
     MEMBER_ADD, /* Without a vote. */
@@ -94,5 +95,5 @@ enum member_change {
     MEMBER_REMOVE,
 };
 
-bool consensus_change(struct consensus *consensus, enum member_change change, uint64_t id,
+bool consensus_change(struct consensus *self, enum member_change change, uint64_t id,
                       int64_t deadline_ns, struct err *err) MUST_USE;

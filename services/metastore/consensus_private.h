@@ -34,6 +34,7 @@ struct consensus {
     struct raft_transfer transfer;
     bool opened;
     bool running;
+    bool stopping;
     raft_index stored;
     int64_t dialled_ns[CONSENSUS_MAX_PEERS];
 
@@ -55,11 +56,10 @@ struct consensus {
 
 /* What stands for a member's address in the log. */
 void consensus_member_name(uint64_t id, char out[MEMBER_NAME_BYTES]);
-size_t consensus_voter_count(const struct consensus *consensus);
+size_t consensus_voter_count(const struct consensus *self);
 
 /* consensus_fsm.c */
-struct raft_fsm consensus_fsm(struct consensus *consensus);
+struct raft_fsm consensus_fsm(struct consensus *self);
 
 /* consensus_calls.c: gives the outcome to whoever submitted that entry here, if anyone did. */
-void consensus_deliver(struct consensus *consensus, raft_index index,
-                       const struct outcome *outcome);
+void consensus_deliver(struct consensus *self, raft_index index, const struct outcome *outcome);

@@ -167,6 +167,19 @@ void keeper_wake(struct keeper *self)
         routine_wake(self->routine);
 }
 
+void keeper_note_deleted(struct keeper *self, char *const *keys, size_t count)
+{
+    STATE_LOCK(self->core->state);
+    for (size_t i = 0; i < count && !self->rebuild_wanted; i++) {
+        if (!DB_NUMBER(self->core->state->db, 0, "SELECT 1 FROM objects WHERE key = ?",
+                       DB_TEXT(keys[i])))
+            continue;
+        log_warn("metastore", "%s was deleted after a rebuild had found it", keys[i]);
+        self->rebuild_wanted = true;
+        keeper_wake(self);
+    }
+}
+
 /* The token is the ID of the index that is to go, so any leader can tell how things stand. */
 static bool check_rebuilt(struct keeper *self, uint64_t old_index, bool *done, struct err *err)
 {

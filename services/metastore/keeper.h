@@ -7,11 +7,14 @@
 struct keeper;
 
 bool keeper_start(struct core *core, struct keeper **out, struct err *err) MUST_USE;
-void keeper_stop(struct keeper *keeper);
-void keeper_free(struct keeper *keeper);
-void keeper_wake(struct keeper *keeper);
+void keeper_stop(struct keeper *self);
+void keeper_free(struct keeper *self);
+void keeper_wake(struct keeper *self);
+
+/* A worker has deleted these. If it did so for an earlier index and a rebuild has adopted one
+ * meanwhile, this starts another. */
+void keeper_note_deleted(struct keeper *self, char *const *keys, size_t count);
 
 /* Starts or joins a rebuild, and waits for it for about a second. */
-bool keeper_rebuild(struct keeper *keeper, struct arena *arena,
-                    const Admin__RebuildRequest *request, Admin__RebuildResponse *out,
-                    struct err *err) MUST_USE;
+bool keeper_rebuild(struct keeper *self, struct arena *arena, const Admin__RebuildRequest *request,
+                    Admin__RebuildResponse *out, struct err *err) MUST_USE;

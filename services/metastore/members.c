@@ -151,7 +151,7 @@ static bool join(struct members *self, struct arena *arena, struct err *err)
     if (!publish(self, arena, err) || !save(self, arena, err))
         return false;
     self->published = true;
-    if (!start_consensus(self, err)) {
+    if (!start_consensus(self, err) && err->code != ERR_CANCELED) {
         log_error("metastore", "cannot go on: %s", err->message);
         _exit(1);
     }

@@ -32,12 +32,12 @@ struct members_config {
  * it has been admitted. */
 bool members_start(const struct members_config *config, struct members **out, struct err *err)
     MUST_USE;
-void members_stop(struct members *members);
-void members_free(struct members *members);
+void members_stop(struct members *self);
+void members_free(struct members *self);
 
 /* There is news from the consensus. */
-void members_wake(struct members *members);
+void members_wake(struct members *self);
 
 /* For the leader. Succeeds if a majority of the replicas answer, and all that do agree with its
  * clock. Otherwise fails with ERR_PRECONDITION, naming the replica. */
-bool members_check_clocks(struct members *members, struct err *err) MUST_USE;
+bool members_check_clocks(struct members *self, struct err *err) MUST_USE;

@@ -2,14 +2,12 @@
 
 #include <stdlib.h>
 
-#define ADDRESS_MAX_BYTES 255
-
 /* libraft cuts an address at its first colon, so it cannot take an IPv6 literal. */
 static bool is_address(const char *text)
 {
     struct bytes rest = bytes_of(text);
     int64_t port;
-    return rest.size <= ADDRESS_MAX_BYTES && bytes_split(&rest, ':').size &&
+    return rest.size <= CONSENSUS_ADDRESS_MAX_BYTES && bytes_split(&rest, ':').size &&
            bytes_to_i64(rest, &port) && port > 0 && port <= UINT16_MAX;
 }
 
@@ -43,7 +41,7 @@ static bool read_peers(struct flag_list list, struct consensus_config *out, stru
             return false;
         for (size_t j = 0; j < i; j++)
             if (out->peers[j].slot == out->peers[i].slot ||
-                strcmp(out->peers[j].address, out->peers[i].address) == 0)
+                bytes_equal(bytes_of(out->peers[j].address), bytes_of(out->peers[i].address)))
                 return err_set(err, ERR_INVALID,
                                "--raft-peers: \"%.100s\" repeats an ID or an address",
                                list.items[i]);
@@ -65,10 +63,12 @@ bool raft_flags_read(const struct raft_flags *flags, uint16_t *slot, struct cons
         bsearch(&(struct consensus_peer){*slot}, out->peers, out->peer_count, sizeof *own, by_slot);
     if (out->peer_count && !own)
         return err_set(err, ERR_INVALID, "--raft-peers does not list --raft-id %u", *slot);
-    if (flags->listen && !is_address(flags->listen))
+    const char *listen = flags->listen ? flags->listen : own ? own->address : "";
+    snprintf(out->listen, sizeof out->listen, "%s%s", listen[0] == ':' ? "0.0.0.0" : "", listen);
+    if (flags->listen && !is_address(out->listen))
         return err_set(err, ERR_INVALID, "--raft-listen: \"%.100s\" is not host:port",
                        flags->listen);
-    if (out->peer_count > 1)
-        out->listen = flags->listen ? flags->listen : own->address;
+    if (out->peer_count <= 1)
+        out->listen[0] = '\0';
     return true;
 }

@@ -10,6 +10,7 @@ struct raft_flags {
     struct flag_list peers;
 };
 
-/* Fills out->listen and out->peers, sorted, which borrow the flags. Fails with ERR_INVALID. */
+/* Fills out->listen and out->peers, which are sorted and borrow the flags. Fails with ERR_INVALID.
+ */
 bool raft_flags_read(const struct raft_flags *flags, uint16_t *slot, struct consensus_config *out,
                      struct err *err) MUST_USE;

@@ -14,12 +14,12 @@ struct replica {
 
 /* Zero it, then fill in the core's config, budget, bucket and overrides, and with several
  * replicas raft's `listen` and `peers`. Close it also if this fails. */
-bool replica_open(struct replica *replica, const char *data_dir, uint16_t slot, struct err *err)
+bool replica_open(struct replica *self, const char *data_dir, uint16_t slot, struct err *err)
     MUST_USE;
 
 /* Starts no more background work, and answers the workers that wait. Does not block. */
-void replica_drain(struct replica *replica);
-void replica_close(struct replica *replica);
+void replica_drain(struct replica *self);
+void replica_close(struct replica *self);
 
 /* Never waits. */
-bool replica_ready(struct replica *replica, struct err *why);
+bool replica_ready(struct replica *self, struct err *why);

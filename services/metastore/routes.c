@@ -204,6 +204,8 @@ ANSWER(fail_job, GUARD_SERVES, meta__fail_job_response)
 
 ANSWER(confirm_deleted, GUARD_SERVES, meta__confirm_deleted_response)
 {
+    const Meta__ConfirmDeletedRequest *request = input;
+    keeper_note_deleted(replica->keeper, request->keys, request->n_keys);
     return scheduler_confirm_deleted(replica->scheduler, input, err);
 }
 

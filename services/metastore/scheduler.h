@@ -27,27 +27,26 @@ struct poll {
 
 bool scheduler_start(struct core *core, struct scheduler **out, struct err *err) MUST_USE;
 /* Every poll has been answered. */
-void scheduler_stop(struct scheduler *scheduler);
-void scheduler_free(struct scheduler *scheduler);
-void scheduler_wake(struct scheduler *scheduler);
+void scheduler_stop(struct scheduler *self);
+void scheduler_free(struct scheduler *self);
+void scheduler_wake(struct scheduler *self);
 
-void scheduler_poll(struct scheduler *scheduler, struct poll *poll);
+void scheduler_poll(struct scheduler *self, struct poll *poll);
 
 /* These fail with ERR_PRECONDITION once the lease is lost. */
-bool scheduler_renew(struct scheduler *scheduler, const Meta__RenewJobRequest *request,
-                     struct err *err) MUST_USE;
-bool scheduler_complete(struct scheduler *scheduler, const Meta__CompleteJobRequest *request,
+bool scheduler_renew(struct scheduler *self, const Meta__RenewJobRequest *request, struct err *err)
+    MUST_USE;
+bool scheduler_complete(struct scheduler *self, const Meta__CompleteJobRequest *request,
                         struct err *err) MUST_USE;
 
-bool scheduler_fail(struct scheduler *scheduler, const Meta__FailJobRequest *request,
-                    struct err *err) MUST_USE;
-bool scheduler_confirm_deleted(struct scheduler *scheduler,
-                               const Meta__ConfirmDeletedRequest *request, struct err *err)
+bool scheduler_fail(struct scheduler *self, const Meta__FailJobRequest *request, struct err *err)
     MUST_USE;
+bool scheduler_confirm_deleted(struct scheduler *self, const Meta__ConfirmDeletedRequest *request,
+                               struct err *err) MUST_USE;
 
 /* Ends every wait for the data that `settling` covers, for the next few seconds, and fills in
  * what is left to do and whether that is nothing. */
-bool scheduler_settle(struct scheduler *scheduler, struct settling settling,
-                      Admin__SettleResponse *out, struct err *err) MUST_USE;
+bool scheduler_settle(struct scheduler *self, struct settling settling, Admin__SettleResponse *out,
+                      struct err *err) MUST_USE;
 /* Lets waits count again. */
-void scheduler_settled(struct scheduler *scheduler, struct settling settling);
+void scheduler_settled(struct scheduler *self, struct settling settling);

@@ -208,6 +208,13 @@ def test_an_orphan_is_offered_for_deletion_only_once_it_cannot_be_committed(laun
     assert replicas.commit(epoch=epoch)[1] == "COMMIT_RESULT_EPOCH_CLOSED"
 
 
+def test_a_delete_that_outlasts_its_index_leaves_no_dangling_entry(launch):
+    replicas = launch(Replicas, 1)
+    key, _ = replicas.commit()
+    replicas.ask("ConfirmDeleted", keys=[key]).check()
+    wait_for(lambda: not replicas.keys(), "the entry to go")
+
+
 def test_a_silent_worker_loses_its_job_to_another(launch):
     replicas = launch(Replicas, 1, "--compaction-delay", "0", "--compaction-lease", "300ms")
     key, _ = replicas.commit()

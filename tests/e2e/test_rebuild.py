@@ -3,6 +3,8 @@
 import random
 import shutil
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -144,6 +146,33 @@ def test_three_replicas_wiped_in_the_middle_of_a_compaction(launch, minio, metho
     cluster.cli("admin", "verify")
     assert answers(cluster.client) == expected
     cluster.client.push({"after": 1}).check()
+
+
+def test_rebuilding_amid_pushes_and_compaction_loses_and_doubles_nothing(launch):
+    hurry = ["--compaction-delay", "50ms", "--delete-delay", "0", "--orphan-interval", "500ms"]
+    serve = launch(Serve, *hurry)
+    done = threading.Event()
+
+    def push_until_done(pusher):
+        names = []
+        while not done.is_set():
+            names.append(f"f{pusher}-{len(names)}")
+            push_at(serve.client, noon(1 + len(names) % 3), {names[-1]: 1})
+        return names
+
+    with ThreadPoolExecutor() as pool:
+        pushers = [pool.submit(push_until_done, number) for number in range(3)]
+        try:
+            for _ in range(5):
+                serve.settle()
+                serve.cli("admin", "rebuild")
+        finally:
+            done.set()
+    expected = {name: 1 for pusher in pushers for name in pusher.result()}
+    assert all_stacks(serve.client) == expected
+    serve.settle()
+    serve.cli("admin", "verify")
+    assert all_stacks(serve.client) == expected
 
 
 def test_a_cutoff_outlasts_the_index_and_the_flag(serve):

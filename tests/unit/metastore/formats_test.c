@@ -60,6 +60,8 @@ static void peers_are_sorted_and_give_the_address_to_listen_on(void **state)
     assert_int_equal(slot, 2);
     assert_int_equal(config.peers[0].slot, 1);
     assert_string_equal(config.listen, "10.0.0.2:2");
+    assert_true(raft_flags_read(&(struct raft_flags){2, ":9", {peers, 3}}, &slot, &config, &err));
+    assert_string_equal(config.listen, "0.0.0.0:9");
 }
 
 static void lone_replica_opens_no_port(void **state)
@@ -69,7 +71,7 @@ static void lone_replica_opens_no_port(void **state)
     struct err err;
     assert_true(raft_flags_read(&(struct raft_flags){0}, &slot, &config, &err));
     assert_int_equal(slot, 1);
-    assert_null(config.listen);
+    assert_string_equal(config.listen, "");
 }
 
 static void bad_raft_flags_are_named(void **state)
