@@ -18,14 +18,15 @@ static int match(const struct command *command, int argc, char **argv)
     return count;
 }
 
-static const struct command *find(int argc, char **argv, int *word_count)
+/* The index of the command with the longest name that fits. *word_count is 0 if none does. */
+static size_t find(int argc, char **argv, int *word_count)
 {
-    const struct command *best = NULL;
+    size_t best = 0;
     *word_count = 0;
     for (size_t i = 0; i < command_count; i++) {
         int count = match(commands[i], argc, argv);
         if (count > *word_count) {
-            best = commands[i];
+            best = i;
             *word_count = count;
         }
     }
@@ -101,10 +102,10 @@ static int dispatch(int argc, char **argv)
     argc -= help;
     argv += help;
     int word_count;
-    const struct command *command = find(argc, argv, &word_count);
-    if (command && help)
+    const struct command *command = commands[find(argc, argv, &word_count)];
+    if (word_count && help)
         return command_run(command, 1, (char *[]){"--help", NULL});
-    if (command)
+    if (word_count)
         return command_run(command, argc - word_count, argv + word_count);
 
     if (argc > 0 && (!is_group(argv[0]) || (argc > 1 && !asks_for_help(argv[1]))))

@@ -97,6 +97,13 @@ static bool add_header(struct arena *arena, struct curl_slist **list, const char
     return true;
 }
 
+static bool is_loopback(const char *url)
+{
+    struct bytes host = bytes_of(strstr(url, "//") + 2);
+    return bytes_has_prefix(host, BYTES("127.0.0.1:")) || bytes_has_prefix(host, BYTES("[::1]:")) ||
+           bytes_has_prefix(host, BYTES("localhost:"));
+}
+
 static bool prepare(struct client *client, struct arena *arena,
                     const struct client_request *request)
 {
@@ -128,6 +135,8 @@ static bool prepare(struct client *client, struct arena *arena,
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, timeout_ms);
+    if (is_loopback(client->base)) /* A proxy would reach its own machine, not this one. */
+        curl_easy_setopt(curl, CURLOPT_PROXY, "");
     if (strcmp(request->method, "GET") != 0) {
         curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->body.size);
         curl_easy_setopt(curl, CURLOPT_POSTFIELDS,

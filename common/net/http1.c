@@ -68,11 +68,9 @@ static void on_answer_sent(h2o_socket_t *socket, const char *error)
     if (self->exchange)
         exchange_release(self->exchange);
     self->exchange = NULL;
-    if (error) {
-        connection_close(connection);
-    } else if (!self->keep_alive) {
+    if (!error && !self->keep_alive) {
         linger(self);
-    } else if (connection->winding_down || self->input_ended) {
+    } else if (error || connection->winding_down || self->input_ended) {
         connection_close(connection);
     } else {
         self->phase = PHASE_HEAD;

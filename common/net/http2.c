@@ -60,9 +60,8 @@ static void flush(struct http2 *self)
     ssize_t size = 0;
     for (const uint8_t *data; output.size + FRAME_BYTES <= WRITE_BYTES &&
                               (size = nghttp2_session_mem_send(self->session, &data)) > 0;) {
-        if (!output.data && (output.data = arena_alloc(output.arena, WRITE_BYTES)))
-            output.capacity = WRITE_BYTES;
-        buffer_append(&output, (struct bytes){data, (size_t)size});
+        if (output.size || buffer_reserve(&output, WRITE_BYTES))
+            buffer_append(&output, (struct bytes){data, (size_t)size});
     }
     h2o_iovec_t piece = socket_piece(buffer_bytes(&output));
     if (size >= 0 && !output.failed && piece.len)

@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "common/base/pool.h"
 #include "common/base/units.h"
 
 #define DEFAULT_LIMIT_BYTES GIB
@@ -15,7 +16,9 @@
 /* Connections get this fraction, and as much again is left for what malloc wastes. */
 #define OVERHEAD_DIVISOR 16
 
-#define MALLOC_ARENAS 2
+/* Threads contend for few heaps, and many heaps waste memory. */
+#define MIN_HEAPS 2
+#define BYTES_PER_HEAP (256 * MIB)
 
 bool memory_plan(const char *text, size_t cgroup_bytes, size_t minimum_bytes,
                  struct memory_plan *out, struct err *err)
@@ -35,9 +38,11 @@ bool memory_plan(const char *text, size_t cgroup_bytes, size_t minimum_bytes,
 
 void memory_tune(size_t limit_bytes)
 {
+    size_t cpus = pool_cpu_count();
+    size_t heaps = MIN(cpus, limit_bytes / BYTES_PER_HEAP);
     /* Left alone, glibc gives each thread a heap that keeps its own peak, and raises these
      * thresholds to 32 and 64 MiB. Blocks past the first go straight back to the kernel. */
-    mallopt(M_ARENA_MAX, MALLOC_ARENAS);
+    mallopt(M_ARENA_MAX, (int)MAX(heaps, MIN_HEAPS));
     mallopt(M_MMAP_THRESHOLD, (int)MIN(MAX(limit_bytes / 512, 128 * KIB), 4 * MIB));
     mallopt(M_TRIM_THRESHOLD, (int)MIN(limit_bytes / 128, 16 * MIB));
     /* A huge page makes 2 MiB resident for one byte in use. */

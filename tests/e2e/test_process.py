@@ -168,6 +168,12 @@ def test_a_command_explains_a_server_that_is_absent_or_not_ours(tmp_path):
     assert "does not answer as Flarestack does" in result.stderr
 
 
+def test_a_command_reaches_this_machine_without_a_proxy(shared_serve):
+    env = {"http_proxy": f"http://{free_address()}"}
+    result = run("flarestack", "admin", "settle", "--url", shared_serve.url, env=env)
+    assert result.returncode == 0, result.stderr
+
+
 def test_sigterm_under_load_keeps_exactly_what_it_acknowledged(serve):
     acknowledged = []
 

@@ -499,6 +499,19 @@ def test_stalled_clients_are_cut_off(launch):
     assert "--client-timeout" in refusal.json()["message"]
 
 
+def test_a_client_that_never_reads_its_answer_is_cut_off(launch):
+    def http2_frame(kind, flags, stream, payload):
+        return struct.pack(">IBI", len(payload) << 8 | kind, flags, stream) + payload
+
+    server = launch(Server, "--client-timeout", "1s")
+    no_window = http2_frame(4, 0, 0, struct.pack(">HI", 4, 0))
+    get = http2_frame(1, 5, 1, b"\x82\x86\x01\x01x\x04\x0d/text?size=10")
+    with server.connect(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + no_window + get) as connection:
+        assert b"x" * 10 not in read_to_end(connection)
+    assert server.metric("flarestack_evictions_total", reason="slow_reader") == 1
+    assert server.metric("flarestack_memory_used_bytes", part="transport") == 0
+
+
 def test_a_slow_but_steady_upload_is_not_cut_off(launch):
     server = launch(Server, "--client-timeout", "2s")
     with server.connect(head("/body", 40_000) + bytes(10_000)) as connection:

@@ -4,7 +4,6 @@
 
 #include <arpa/inet.h>
 #include <netdb.h>
-#include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -414,6 +413,45 @@ static void more_calls_than_fit_in_memory_all_succeed(void **state)
     }
 }
 
+/* The outcome of a call to a peer that answers with these bytes, and closes. */
+static enum err_code outcome_of_answer(struct rig *rig, struct bytes answer)
+{
+    union address at = {.v4 = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}}};
+    socklen_t size = sizeof at.v4;
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    assert_true(!bind(listener, &at.any, size) && !listen(listener, 1) &&
+                !getsockname(listener, &at.any, &size));
+    struct pending pending;
+    pending_prepare(rig, &pending, 1);
+    address_format(&at, pending.call.peer.address);
+    rpc_start(rig->remote, &pending.call);
+
+    int peer = accept(listener, NULL, NULL);
+    char request[1024];
+    assert_true(read(peer, request, sizeof request) > 0);
+    assert_int_equal(write(peer, answer.data, answer.size), answer.size);
+    shutdown(peer, SHUT_WR);
+    enum err_code code = pending_finish(&pending);
+    close(peer);
+    close(listener);
+    return code;
+}
+
+static void an_answer_that_is_cut_off_or_strange_is_never_a_success(void **state)
+{
+    static const struct bytes whole[] = {
+        BYTES_INIT("HTTP/1.1 200 OK\r\nContent-Length: 6\r\n\r\n\n\1a\22\1b"),
+        BYTES_INIT("HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\n\n\1a\r\n0\r\n\r\n"),
+    };
+    for (size_t i = 0; i < COUNT_OF(whole); i++)
+        for (size_t size = 0; size <= whole[i].size; size++)
+            assert_int_equal(outcome_of_answer(*state, bytes_slice(whole[i], 0, size)),
+                             size == whole[i].size ? ERR_NONE : ERR_UNAVAILABLE);
+    assert_int_equal(outcome_of_answer(*state, BYTES("SSH-2.0\r\n\r\n")), ERR_UNAVAILABLE);
+    struct bytes huge = BYTES("HTTP/1.1 200 OK\r\nContent-Length: 9223372036854775807\r\n\r\n");
+    assert_int_equal(outcome_of_answer(*state, huge), ERR_LIMIT);
+}
+
 static void a_stopping_service_is_unavailable(void **state)
 {
     struct rig *rig = *state;
@@ -466,6 +504,8 @@ int main(void)
                                         tear_down),
         cmocka_unit_test_setup_teardown(more_calls_than_fit_in_memory_all_succeed, set_up,
                                         tear_down),
+        cmocka_unit_test_setup_teardown(an_answer_that_is_cut_off_or_strange_is_never_a_success,
+                                        set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_stopping_service_is_unavailable, set_up, tear_down),
         cmocka_unit_test_setup_teardown(names_are_looked_up_again, set_up, tear_down),
     };
