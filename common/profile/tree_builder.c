@@ -1,71 +1,125 @@
 #include "common/profile/tree_builder.h"
 
-#include <stdlib.h>
-
+#include "common/base/sort.h"
 #include "common/profile/paths.h"
 
 bool tree_builder_init(struct tree_builder *builder, struct arena *arena)
 {
-    *builder = (struct tree_builder){.names.arena = arena, .selves.arena = arena};
+    *builder =
+        (struct tree_builder){.names.arena = arena, .selves.arena = arena, .runs.arena = arena};
     uint32_t empty;
     return intern_borrow(&builder->names, BYTES(""), &empty) && trie_init(&builder->paths, arena);
 }
 
-struct numbered_name {
-    struct bytes text;
-    uint32_t id;
-};
-
-static int compare_names(const void *a, const void *b)
+/* Moves a run to the paths, whose sums may be wide. */
+static bool spill(struct tree_builder *builder, struct tree_run *run)
 {
-    return bytes_compare(((const struct numbered_name *)a)->text,
-                         ((const struct numbered_name *)b)->text);
+    SCOPED_ARENA struct arena scratch = arena_child(builder->runs.arena);
+    uint32_t *names = ARENA_ARRAY(&scratch, uint32_t, run->name_count);
+    uint32_t *path = ARENA_ARRAY(&scratch, uint32_t, run->node_count); /* By depth. */
+    if (!names || !path)
+        return false;
+    for (uint32_t i = 1; i < run->name_count; i++)
+        if (!intern_add(&builder->names, run->names[i], &names[i]))
+            return false;
+    for (const struct run_node *node = run->nodes; node < run->nodes + run->node_count; node++)
+        if ((node->depth && !trie_child(&builder->paths, path[node->depth - 1], names[node->name],
+                                        &path[node->depth])) ||
+            !tree_builder_add(builder, path[node->depth], node->self))
+            return false;
+    tree_run_discard(run, builder->runs.arena);
+    return true;
 }
 
-/* Copies the names into the tree, in order, and gives each one's place there. */
-static uint32_t *sort_names(const struct intern *names, struct arena *scratch, struct arena *arena,
-                            struct tree *tree)
+bool tree_builder_add_run(struct tree_builder *builder, struct tree_run run)
 {
-    size_t count = names->keys.count, text_bytes = 0;
-    struct numbered_name *order = ARENA_ARRAY(scratch, struct numbered_name, count);
-    uint32_t *ranks = ARENA_ARRAY(scratch, uint32_t, count);
-    if (!order || !ranks)
-        return NULL;
-    for (uint32_t id = 0; id < count; id++) {
-        order[id] = (struct numbered_name){intern_key(names, id), id};
-        text_bytes += order[id].text.size + 1;
-    }
-    qsort(order, count, sizeof *order, compare_names);
+    return tree_runs_have_room(&builder->runs, &run) ? tree_runs_add(&builder->runs, run)
+                                                     : spill(builder, &run);
+}
 
-    struct bytes *sorted = ARENA_ARRAY(arena, struct bytes, count);
+/* Copies names[order[0]], names[order[1]], ... into the tree. NULL is the order they are in. */
+static bool copy_names(const struct bytes *names, const uint32_t *order, size_t count,
+                       struct arena *arena, struct tree *tree)
+{
+    size_t text_bytes = 0;
+    for (size_t i = 0; i < count; i++)
+        text_bytes += names[i].size + 1;
+    struct bytes *copies = ARENA_ARRAY(arena, struct bytes, count);
     uint8_t *text = ARENA_ARRAY(arena, uint8_t, text_bytes);
-    if (!sorted || !text)
-        return NULL;
-    for (uint32_t rank = 0; rank < count; rank++) {
-        sorted[rank] = (struct bytes){text, order[rank].text.size};
-        memcpy(text, order[rank].text.data, sorted[rank].size);
-        text += sorted[rank].size + 1;
-        ranks[order[rank].id] = rank;
+    if (!copies || !text)
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        struct bytes name = names[order ? order[i] : i];
+        copies[i] = (struct bytes){memcpy(text, name.data, name.size), name.size};
+        text += name.size + 1;
     }
-    tree->names = sorted;
+    tree->names = copies;
     tree->name_count = (uint32_t)count;
-    return ranks;
+    return true;
 }
 
-/* Rounding depends on the order, so a mean is divided in pre-order. Meanwhile `end` holds each
- * node's number in the trie. */
-static bool divide_selves(const struct tree_builder *builder, int64_t divisor, struct tree *tree,
+static bool lay_out_run(const struct tree_run *run, struct arena *arena, struct tree *tree)
+{
+    struct tree_node *nodes = tree->nodes = arena_alloc(arena, run->node_count * sizeof *nodes);
+    if (!nodes || !copy_names(run->names, NULL, run->name_count, arena, tree))
+        return false;
+    tree->node_count = run->node_count;
+    nodes[0] = (struct tree_node){.self = run->nodes[0].self};
+    for (uint32_t i = 1; i < run->node_count; i++) {
+        uint32_t parent = i - 1;
+        for (uint32_t depth = run->nodes[parent].depth; depth >= run->nodes[i].depth; depth--)
+            parent = nodes[parent].parent;
+        nodes[i] = (struct tree_node){parent, run->nodes[i].name, .self = run->nodes[i].self};
+    }
+    return true;
+}
+
+/* Leaves each node's number in the trie in its `end`. */
+static bool lay_out_paths(const struct tree_builder *builder, struct arena *arena,
+                          struct tree *tree)
+{
+    SCOPED_ARENA struct arena scratch = arena_child(arena);
+    const struct trie *paths = &builder->paths;
+    size_t name_count = builder->names.keys.count;
+    uint32_t *order = ARENA_ARRAY(&scratch, uint32_t, name_count);
+    uint32_t *ranks = ARENA_ARRAY(&scratch, uint32_t, name_count), *places;
+    for (uint32_t i = 0; order && i < name_count; i++)
+        order[i] = i;
+    if (!order || !ranks || !sort_by_string(&scratch, builder->names.keys.items, order, name_count))
+        return false;
+    for (uint32_t i = 0; i < name_count; i++)
+        ranks[order[i]] = i;
+
+    tree->node_count = (uint32_t)paths->nodes.count;
+    if (!copy_names(builder->names.keys.items, order, name_count, arena, tree) ||
+        !trie_preorder(paths, ranks, name_count, &scratch, &places) ||
+        !(tree->nodes = arena_alloc(arena, tree->node_count * sizeof *tree->nodes)))
+        return false;
+    for (uint32_t i = 0; i < tree->node_count; i++) {
+        const struct trie_node *node = &paths->nodes.items[i];
+        tree->nodes[places[i]] =
+            (struct tree_node){places[node->parent], ranks[node->key], i,
+                               .self = (int64_t)paths_sum(&builder->selves, i)};
+    }
+    return true;
+}
+
+/* Rounding depends on the order, so a mean is divided in pre-order. Selves that may be wide are
+ * taken from `wide`, by `end`. */
+static bool narrow_selves(struct tree *tree, const struct tally *wide, int64_t divisor,
                           struct err *err)
 {
     struct narrowing narrowing = {.divisor = divisor};
     for (struct tree_node *node = tree->nodes; node < tree->nodes + tree->node_count; node++)
-        if (!tally_narrow(&narrowing, paths_sum(&builder->selves, node->end), &node->self, err))
+        if (!tally_narrow(&narrowing, wide ? paths_sum(wide, node->end) : node->self, &node->self,
+                          err))
             return false;
     return true;
 }
 
-/* Drops the subtrees without any value, using `depth` as a mark and `moved` as scratch. */
-static void drop_empty(struct tree *tree, uint32_t *moved)
+/* Drops the subtrees without any value. `depth` serves as a mark, and end[i] as the new number of
+ * the node that was at i. */
+static void drop_empty(struct tree *tree)
 {
     struct tree_node *nodes = tree->nodes;
     uint32_t needed = 1;
@@ -76,56 +130,63 @@ static void drop_empty(struct tree *tree, uint32_t *moved)
     }
     if (needed == tree->node_count)
         return;
-    moved[0] = 0;
+    nodes[0].end = 0;
     for (uint32_t i = 1, kept = 1; i < tree->node_count; i++) {
         if (!nodes[i].depth)
             continue;
-        nodes[kept] = nodes[i];
-        nodes[kept].parent = moved[nodes[i].parent];
-        moved[i] = kept++;
+        nodes[kept].parent = nodes[nodes[i].parent].end;
+        nodes[kept].name = nodes[i].name;
+        nodes[kept].self = nodes[i].self;
+        nodes[i].end = kept++;
     }
     tree->node_count = needed;
 }
 
-bool tree_builder_finish(const struct tree_builder *builder, int64_t divisor, struct arena *arena,
+static bool lay_out(struct tree_builder *builder, struct arena *arena, struct tree *tree)
+{
+    struct tree_runs *runs = &builder->runs;
+    if (runs->count && builder->paths.nodes.count == 1 && !paths_sum(&builder->selves, TRIE_ROOT))
+        return tree_runs_merge_all(runs) && lay_out_run(runs->runs, arena, tree);
+    for (; runs->count; runs->count--)
+        if (!spill(builder, &runs->runs[runs->count - 1]))
+            return false;
+    return lay_out_paths(builder, arena, tree);
+}
+
+bool tree_builder_finish(struct tree_builder *builder, int64_t divisor, struct arena *arena,
                          struct tree *out, struct err *err)
 {
-    SCOPED_ARENA struct arena scratch = arena_child(arena);
-    const struct trie *paths = &builder->paths;
-    struct tree tree = {.node_count = (uint32_t)paths->nodes.count};
-    uint32_t *places;
-    uint32_t *ranks = sort_names(&builder->names, &scratch, arena, &tree);
-    if (!ranks || !trie_preorder(paths, ranks, tree.name_count, &scratch, &places) ||
-        !(tree.nodes = arena_alloc(arena, tree.node_count * sizeof *tree.nodes)))
-        return arena_error(arena, err);
-
-    bool narrow = !divisor && !builder->selves.high;
-    for (uint32_t i = 0; i < tree.node_count; i++) {
-        const struct trie_node *node = &paths->nodes.items[i];
-        tree.nodes[places[i]] = (struct tree_node){
-            .parent = places[node->parent],
-            .name = ranks[node->key],
-            .end = i,
-            .self = (int64_t)paths_sum(&builder->selves, i),
-        };
-    }
-    if (!narrow && !divide_selves(builder, divisor, &tree, err))
+    struct tree tree;
+    if (!lay_out(builder, arena, &tree))
+        return arena_error(builder->runs.arena->failure ? builder->runs.arena : arena, err);
+    const struct tally *wide =
+        !builder->runs.count && builder->selves.high ? &builder->selves : NULL;
+    if ((divisor || wide) && !narrow_selves(&tree, wide, divisor, err))
         return false;
-    drop_empty(&tree, places);
+    drop_empty(&tree);
     *out = tree;
     return tree_complete(out, err);
 }
 
-void tree_builder_encode(const struct tree_builder *builder, struct buffer *out)
+bool tree_builder_encode(struct tree_builder *builder, struct buffer *out)
 {
+    if (!tree_runs_merge_all(&builder->runs))
+        return false;
+    tree_run_encode(builder->runs.count ? builder->runs.runs : NULL, out);
     strings_encode(&builder->names, out);
     paths_encode(&builder->paths, &builder->selves, out);
+    return true;
 }
 
 bool tree_builder_merge(struct tree_builder *builder, struct bytes encoded, struct err *err)
 {
     SCOPED_ARENA struct arena scratch = arena_child(builder->paths.arena);
     struct reader r = reader_of(encoded);
+    struct tree_run run;
+    if (!tree_run_decode(&r, builder->runs.arena, &run, err))
+        return false;
+    if (run.node_count && !tree_builder_add_run(builder, run))
+        return arena_error(builder->runs.arena, err);
     uint32_t *names, name_count;
     return strings_merge(&builder->names, &r, &scratch, &names, &name_count, err) &&
            paths_merge(&builder->paths, &builder->selves, &r, names, name_count, err);

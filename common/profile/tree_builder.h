@@ -11,12 +11,16 @@
 #include "common/base/intern.h"
 #include "common/profile/tally.h"
 #include "common/profile/tree.h"
+#include "common/profile/tree_runs.h"
 #include "common/profile/trie.h"
 
 struct tree_builder {
     struct intern names; /* As displayed. Name 0 is the empty one. */
     struct trie paths;   /* Its keys are names. */
     struct tally selves; /* By node. It may be shorter than the trie. */
+
+    /* The answer is the sum of the paths and of these, which are several times quicker to add. */
+    struct tree_runs runs;
 };
 
 bool tree_builder_init(struct tree_builder *builder, struct arena *arena) MUST_USE;
@@ -28,12 +32,15 @@ MUST_USE static inline bool tree_builder_add(struct tree_builder *builder, uint3
            tally_add(&builder->selves, node, self);
 }
 
+/* Takes a run of the builder's arena. */
+bool tree_builder_add_run(struct tree_builder *builder, struct tree_run run) MUST_USE;
+
 /* The tree lives wholly in `arena`, and has no subtree in which every self is zero. A `divisor`
  * other than 0 divides the values, as struct narrowing describes. */
-bool tree_builder_finish(const struct tree_builder *builder, int64_t divisor, struct arena *arena,
+bool tree_builder_finish(struct tree_builder *builder, int64_t divisor, struct arena *arena,
                          struct tree *out, struct err *err) MUST_USE;
 
 /* Between a backend and the frontend. Merging fails with ERR_INVALID on malformed bytes. */
-void tree_builder_encode(const struct tree_builder *builder, struct buffer *out);
+bool tree_builder_encode(struct tree_builder *builder, struct buffer *out) MUST_USE;
 bool tree_builder_merge(struct tree_builder *builder, struct bytes encoded, struct err *err)
     MUST_USE;

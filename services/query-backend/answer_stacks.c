@@ -172,8 +172,7 @@ bool answer_stacks(struct query *q, struct arena *work, struct buffer *out, stru
                     err))
         return false;
     if (is_tree)
-        tree_builder_encode(&s.target.tree, out);
-    else
-        stack_builder_encode(&s.target.stacks, out);
+        return tree_builder_encode(&s.target.tree, out) || arena_error(work, err);
+    stack_builder_encode(&s.target.stacks, out);
     return true;
 }

@@ -1,6 +1,8 @@
 #include "services/query-backend/grafter.h"
 
 #include "common/profile/grouping.h"
+#include "common/profile/paths.h"
+#include "common/profile/unnamed.h"
 #include "services/query-backend/stack_filter.h"
 
 static bool wants_stacks(const struct query *q)
@@ -166,15 +168,75 @@ bool grafter_add(struct grafter *g, uint32_t slot, __int128 value)
     return add_at(g, path, value);
 }
 
-/* Two passes in memory order beat climbing from each slot. In the first, a place only says that
- * the slot is needed. */
+/* Sets the place of each slot that has a value, or a callee with one, to 1. Returns how many
+ * there are, the root included. */
+static uint32_t mark_needed(struct grafter *g, const struct tally *values, uint32_t count)
+{
+    uint32_t *places = g->places, needed = 1;
+    for (uint32_t slot = count - 1; slot > 0; slot--) {
+        places[slot] |= (tally_get(values, slot) != 0) & is_kept(g, slot);
+        places[g->parents[slot]] |= places[slot];
+        needed += places[slot];
+    }
+    return needed;
+}
+
+/* Whether the needed nodes can go into the answer as they are, and so stay in order. It marks
+ * their names in `keys` if so. */
+static bool can_be_a_run(struct grafter *g, const struct tally *values)
+{
+    const struct query *q = g->query;
+    const struct stack_table *table = g->table;
+    if (wants_stacks(q) || q->wire->grouping != GROUP_BY_FUNCTION || q->hide || q->search ||
+        values->high)
+        return false;
+    for (uint32_t node = 1; node < table->node_count; node++)
+        g->keys[table->node_name[node]] |= g->places[node];
+    /* Unnamed frames sort last, and are displayed under other names. */
+    for (uint32_t i = table->name_count - 1; name_is_unnamed(table->strings[i]); i--) {
+        if (g->keys[i]) {
+            memset(g->keys, 0, table->name_count * sizeof *g->keys);
+            return false;
+        }
+    }
+    return true;
+}
+
+static bool add_as_run(struct grafter *g, const struct tally *values, uint32_t node_count)
+{
+    const struct stack_table *table = g->table;
+    size_t name_count = 1, text_bytes = 0;
+    for (uint32_t i = 1; i < table->name_count; i++) {
+        name_count += g->keys[i];
+        text_bytes += g->keys[i] ? table->strings[i].size : 0;
+    }
+    struct tree_run run;
+    if (!tree_run_init(&run, g->target->tree.runs.arena, node_count, name_count, text_bytes))
+        return false;
+    for (uint32_t i = 1; i < table->name_count; i++)
+        if (g->keys[i])
+            g->keys[i] = tree_run_add_name(&run, table->strings[i]);
+
+    /* A needed node's place becomes its depth plus one. */
+    for (uint32_t node = 0; node < table->node_count; node++) {
+        if (!g->places[node])
+            continue;
+        uint32_t depth = node ? g->places[table->node_parent[node]] : 0;
+        int64_t self = is_kept(g, node) ? values->low[node] : 0;
+        g->places[node] = depth + 1;
+        run.nodes[run.node_count++] =
+            (struct run_node){g->keys[table->node_name[node]], depth, self};
+        run.weight |= magnitude(self);
+    }
+    return tree_builder_add_run(&g->target->tree, run);
+}
+
+/* Passes in memory order beat climbing from each slot. */
 bool grafter_add_all(struct grafter *g, const struct tally *values, uint32_t count)
 {
-    uint32_t *places = g->places;
-    for (uint32_t slot = count - 1; slot > 0; slot--) {
-        places[slot] |= tally_get(values, slot) && is_kept(g, slot);
-        places[g->parents[slot]] |= places[slot];
-    }
+    uint32_t *places = g->places, needed = mark_needed(g, values, count);
+    if (can_be_a_run(g, values))
+        return add_as_run(g, values, needed);
     for (uint32_t slot = 0; slot < count; slot++) {
         if (!places[slot])
             continue;

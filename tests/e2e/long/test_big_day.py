@@ -3,6 +3,8 @@
 import random
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from harness import pprof, wire
 from harness.deployments import Serve
 from harness.model import DAY, HOUR, MINUTE, Selection
@@ -73,6 +75,7 @@ def check_answers(client, day):
     assert pprof.read(client.export(type=TYPE, **span)).stacks() == day.expect(selections[0])
 
 
+@pytest.mark.timeout(2 * 3600)
 def test_a_day_of_ten_times_the_limit_compacts_and_answers_within_it(launch, tmp_path):
     overrides = tmp_path / "overrides.yaml"
     overrides.write_text("defaults:\n  ingestion_rate_mb: 0\n")

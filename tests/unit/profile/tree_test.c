@@ -2,6 +2,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdint.h>
+#include <stdlib.h>
 
 #include "common/base/hash.h"
 #include "common/profile/tree_builder.h"
@@ -32,7 +33,7 @@ static void fill(struct arena *arena, struct tree_builder *builder, const char *
     }
 }
 
-static struct tree finish(struct arena *arena, const struct tree_builder *builder, int64_t divisor)
+static struct tree finish(struct arena *arena, struct tree_builder *builder, int64_t divisor)
 {
     struct tree tree;
     struct err err;
@@ -45,6 +46,19 @@ static struct tree tree_of(struct arena *arena, const char *text)
     struct tree_builder builder;
     fill(arena, &builder, text);
     return finish(arena, &builder, 0);
+}
+
+static void add_run(struct tree_builder *builder, struct tree tree)
+{
+    struct tree_run run;
+    assert_true(tree_run_init(&run, builder->runs.arena, tree.node_count, tree.name_count, 100));
+    for (uint32_t i = 1; i < tree.name_count; i++)
+        tree_run_add_name(&run, tree.names[i]);
+    for (const struct tree_node *node = tree.nodes; run.node_count < tree.node_count; node++) {
+        run.nodes[run.node_count++] = (struct run_node){node->name, node->depth, node->self};
+        run.weight |= (uint64_t)llabs(node->self);
+    }
+    assert_true(tree_builder_add_run(builder, run));
 }
 
 /* Each node in order, as its depth in dots, its name, self and total. */
@@ -74,10 +88,12 @@ static void merging_encoded_trees_adds_them_up(void **state)
     fill(&arena, &part, "a;x=10 b;x=20 =5");
     struct buffer encoded = {.arena = &arena};
     struct err err;
-    tree_builder_encode(&part, &encoded);
+    add_run(&part, tree_of(&arena, "a;w=100 c=200"));
+    assert_true(tree_builder_encode(&part, &encoded));
     assert_true(tree_builder_merge(&sum, buffer_bytes(&encoded), &err));
     struct tree tree = finish(&arena, &sum, 0);
-    assert_string_equal(show(&arena, &tree), "=5/38 .a=2/12 ..x=10/10 .b=0/21 ..x=21/21");
+    assert_string_equal(show(&arena, &tree),
+                        "=5/338 .a=2/112 ..w=100/100 ..x=10/10 .b=0/21 ..x=21/21 .c=200/200");
 
     for (size_t size = 0; size < encoded.size; size++) {
         assert_false(tree_builder_merge(&sum, (struct bytes){encoded.data, size}, &err));
@@ -128,19 +144,55 @@ static void what_is_cut_becomes_other(void **state)
     assert_string_equal(show(&arena, &cut), show(&arena, &tree));
 }
 
+/* With an odd seed, some values are negative. */
+static void add_random(struct tree_builder *builder, uint64_t seed, uint64_t count)
+{
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t r = hash_u64(i, seed);
+        char stack[] = {(char)('a' + r % 3),      ';', (char)('a' + r / 3 % 4), ';',
+                        (char)('a' + r / 12 % 5), '\0'};
+        stack[1 + 2 * (r / 60 % 3)] = '\0';
+        add(builder, stack, (int64_t)(r / 180 % 5) - (int64_t)(seed % 2));
+    }
+}
+
+static void runs_add_up_as_paths_do(void **state)
+{
+    for (uint64_t seed = 0; seed < 100; seed++) {
+        ARENA;
+        struct tree_builder runs, paths, part;
+        fill(&arena, &runs, "");
+        fill(&arena, &paths, "");
+        for (uint64_t i = 0; i <= seed % 40; i++) {
+            fill(&arena, &part, "");
+            add_random(&part, seed * 100 + i, hash_u64(i, seed) % 30);
+            add_random(&paths, seed * 100 + i, hash_u64(i, seed) % 30);
+            add_run(&runs, finish(&arena, &part, 0));
+        }
+        int64_t divisor = (int64_t)(seed % 4);
+        struct tree got = finish(&arena, &runs, divisor),
+                    expected = finish(&arena, &paths, divisor);
+        assert_string_equal(show(&arena, &got), show(&arena, &expected));
+    }
+}
+
+static void runs_that_might_overflow_are_added_wide(void **state)
+{
+    ARENA;
+    struct tree_builder builder;
+    fill(&arena, &builder, "");
+    for (int i = 0; i < 4; i++)
+        add_run(&builder, tree_of(&arena, "a=9223372036854775807"));
+    assert_true(finish(&arena, &builder, 4).nodes[1].self == INT64_MAX);
+}
+
 static void any_cut_keeps_every_total(void **state)
 {
     for (uint64_t seed = 0; seed < 200; seed++) {
         ARENA;
         struct tree_builder builder;
         fill(&arena, &builder, "");
-        for (uint64_t i = 0; i < 60; i++) {
-            uint64_t r = hash_u64(i, seed);
-            char stack[] = {(char)('a' + r % 3),      ';', (char)('a' + r / 3 % 4), ';',
-                            (char)('a' + r / 12 % 5), '\0'};
-            stack[1 + 2 * (r / 60 % 3)] = '\0';
-            add(&builder, stack, (int64_t)(r / 180 % 5) - (int64_t)(seed % 2));
-        }
+        add_random(&builder, seed, 60);
         struct tree tree = finish(&arena, &builder, 0), cut;
         size_t limit = 1 + seed % 40, kept = 0;
         struct err err;
@@ -201,6 +253,8 @@ int main(void)
         cmocka_unit_test(overflow_depends_on_the_result_and_not_on_the_order),
         cmocka_unit_test(a_mean_is_rounded_so_that_its_parts_add_up),
         cmocka_unit_test(what_is_cut_becomes_other),
+        cmocka_unit_test(runs_add_up_as_paths_do),
+        cmocka_unit_test(runs_that_might_overflow_are_added_wide),
         cmocka_unit_test(any_cut_keeps_every_total),
         cmocka_unit_test(a_diff_has_the_paths_of_both_sides),
         cmocka_unit_test(depth_costs_no_stack),
