@@ -6,7 +6,7 @@
 #include "cli/command.h"
 #include "cli/terminal.h"
 #include "common/base/clock.h"
-#include "services/query-frontend/v1/api.h"
+#include "services/query-frontend/query_frontend.h"
 
 /* A shell that hangs on Tab is worse than one that offers nothing. */
 #define TIMEOUT_NS (2 * NS_PER_SECOND)

@@ -4,7 +4,7 @@
 #include "cli/query/json_out.h"
 #include "cli/query/save.h"
 #include "cli/query/show.h"
-#include "services/query-frontend/v1/amount.h"
+#include "common/profile/amount.h"
 
 #define ROWS 20
 

@@ -13,7 +13,7 @@
 
 #include "cli/command.h"
 #include "common/base/buffer.h"
-#include "services/query-frontend/v1/api.h"
+#include "services/query-frontend/query_frontend.h"
 
 extern const struct command_flags query_flags;
 

@@ -1,7 +1,7 @@
 /* `flarestack services`: who costs what. */
 #include "cli/query/json_out.h"
 #include "cli/query/show.h"
-#include "services/query-frontend/v1/amount.h"
+#include "common/profile/amount.h"
 
 #define ROWS 20
 #define TREND_COLUMNS 20

@@ -4,7 +4,7 @@
 
 #include "cli/query/json_out.h"
 #include "common/base/clock.h"
-#include "services/query-frontend/v1/amount.h"
+#include "common/profile/amount.h"
 
 #define DATE_BYTES (sizeof("2026-01-31 ") - 1)
 #define HOT_SHARE 0.2

@@ -1,9 +1,9 @@
 /* `flarestack tree`: the flame graph as indented text, costliest branches first. */
 #include "cli/query/json_out.h"
 #include "cli/query/show.h"
+#include "common/profile/amount.h"
 #include "common/profile/costs.h"
 #include "common/profile/paths.h"
-#include "services/query-frontend/v1/amount.h"
 
 #define DEFAULT_NODES 60
 

@@ -165,6 +165,8 @@ bool tree_call_graph(struct arena *arena, const struct tree *tree, size_t max_fu
     struct intern ids = {.arena = arena};
     VEC(struct call_edge) edges = {0};
     VEC(uint32_t) counted_until = {0};
+    if (!VEC_RESERVE(arena, &edges, 1) || !VEC_RESERVE(arena, &counted_until, 1))
+        return false;
     for (uint32_t i = 1; i < tree->node_count; i++) {
         const struct tree_node *node = &tree->nodes[i];
         uint32_t above = shown[node->parent];
@@ -184,8 +186,7 @@ bool tree_call_graph(struct arena *arena, const struct tree *tree, size_t max_fu
             counted_until.items[id] = node->end;
         }
     }
-    if (edges.count)
-        qsort(edges.items, edges.count, sizeof(*edges.items), compare_edges);
+    qsort(edges.items, edges.count, sizeof(*edges.items), compare_edges);
     out->edges = edges.items;
     out->edge_count = edges.count;
     return true;

@@ -16,6 +16,8 @@ static bool find_lines(struct arena *arena, const struct symbols *symbols, struc
                        struct line_table *table)
 {
     struct intern ids = {.arena = arena};
+    if (!VEC_RESERVE(arena, &table->lines, 1))
+        return false;
     table->line_of_frame = ARENA_ARRAY(arena, uint32_t, symbols->frames.count);
     for (size_t i = 0; table->line_of_frame && i < symbols->frames.count; i++) {
         const struct frame *frame = &symbols->frames.items[i];
@@ -112,8 +114,7 @@ bool api_list_lines(struct api_call *call, const Api__ListLinesRequest *in,
     for (size_t i = 0; i < table.lines.count; i++)
         if (counted[i])
             out->lines[out->n_lines++] = table.lines.items[i];
-    if (out->n_lines)
-        qsort(out->lines, out->n_lines, sizeof(Api__Line *), compare_lines);
+    qsort(out->lines, out->n_lines, sizeof(Api__Line *), compare_lines);
     return out->n_lines || out->summary->no_match ||
            explain_function(&source, NULL, "function", in->function, &out->summary->no_match, err);
 }

@@ -15,7 +15,7 @@ static bool way_init(struct way *way, struct arena *arena, const struct tree *tr
     for (uint32_t i = 0; i < tree->node_count; i++)
         deepest = MAX(deepest, tree->nodes[i].depth);
     *way = (struct way){{.arena = arena}, ARENA_ARRAY(arena, size_t, (size_t)deepest + 1)};
-    return way->ends;
+    return way->ends && buffer_reserve(&way->text, 1);
 }
 
 /* Goes back to the parent, and leaves the text ready for the node's own frame. */

@@ -3,9 +3,9 @@
 #include <math.h>
 
 #include "common/base/hash.h"
+#include "common/profile/amount.h"
 #include "common/profile/package.h"
 #include "common/profile/paths.h"
-#include "services/query-frontend/v1/amount.h"
 #include "services/query-frontend/v1/writers.h"
 
 /* In pixels. */

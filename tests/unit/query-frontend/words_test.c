@@ -2,7 +2,7 @@
 #include <stdarg.h>
 #include <stdint.h>
 
-#include "services/query-frontend/v1/amount.h"
+#include "common/profile/amount.h"
 #include "services/query-frontend/v1/near.h"
 #include "services/query-frontend/v1/steps.h"
 #include "services/query-frontend/v1/type_names.h"

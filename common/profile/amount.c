@@ -1,4 +1,4 @@
-#include "services/query-frontend/v1/amount.h"
+#include "common/profile/amount.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -9,7 +9,8 @@
  * number. Returns `out`. */
 char *amount_format(double value, const char *unit, char out[AMOUNT_TEXT_BYTES]);
 
-/* The same for a Summary's rate: "0.42 cores" if `in_cores`, else "420 ms/s" or "3.50 MiB/s". */
+/* The same for a rate, in which nanoseconds count as seconds: "0.42 cores" if `in_cores`, else "420
+ * ms/s" or "3.50 MiB/s". */
 char *amount_format_rate(double rate, const char *unit, bool in_cores, char out[AMOUNT_TEXT_BYTES]);
 
 /* Whether a type's time is spent on a processor, so that its rate is cores. */
