@@ -93,6 +93,8 @@ def test_the_compiler_inlines_by_the_export(go, recorded, shared_serve, tmp_path
 
     assert not inlined("off")
     assert inlined(profile)
+    shared_serve.cli("pgo", "--service", "hot", "--out", tmp_path / "own.pgo")
+    assert inlined(tmp_path / "own.pgo")
 
 
 def test_pprof_sees_the_same_lines_and_inlining(go, recorded, shared_serve, tmp_path):
@@ -106,6 +108,8 @@ def test_pprof_sees_the_same_lines_and_inlining(go, recorded, shared_serve, tmp_
     expected = report(recorded)
     assert any(row[0] == "hot/work.step" and "(inline)" in row for row in expected)
     assert report(shared_serve.client.export()) == expected
+    own = shared_serve.client.get("/flarestack/v1/export", service="hot").check()
+    assert report(own.body) == expected
 
 
 def test_stacks_are_cut_from_the_leaf(recorded, shared_serve):
