@@ -6,6 +6,7 @@
 #include "common/base/metrics.h"
 #include "common/base/units.h"
 #include "common/bucket/bucket.h"
+#include "common/net/message.h"
 #include "services/query-backend/check.h"
 #include "services/query-backend/unit.h"
 
@@ -74,42 +75,56 @@ struct query_backend {
     pthread_rwlock_t turn;
 };
 
-static bool run_in_turn(struct query_backend *self, struct unit *unit, bool alone,
-                        struct request *request, struct bytes *answer, bool *starved,
-                        struct err *err)
+static Backend__RunResponse response_for(const struct query_backend *self, struct unit *unit)
 {
+    Backend__RunResponse response = BACKEND__RUN_RESPONSE__INIT;
+    response.stats = &unit->stats;
+    response.threads = (uint32_t)self->threads;
+    return response;
+}
+
+/* Only the finished reply goes to the request's arena. */
+static bool run_and_pack(struct request *request, struct unit *unit, struct arena *work,
+                         struct bytes *reply, struct err *err)
+{
+    const struct query_backend *self = request->state;
+    SCOPED_ARENA struct arena results = arena_child(work);
+    struct bytes answer;
+    if (!unit_run(unit, work, &results, &answer, err))
+        return false;
+    Backend__RunResponse response = response_for(self, unit);
+    response.answer = (ProtobufCBinaryData){answer.size, (uint8_t *)answer.data};
+    response.covered = unit->covered;
+    response.n_covered = unit->covered_count;
+    size_t most_bytes = (self->budget->limit_bytes - self->reserved_bytes) / 2;
+    if (backend__run_response__get_packed_size(&response) <= most_bytes)
+        return message_pack(request->arena, &response, reply, err);
+    work->failure = ERR_LIMIT;
+    return err_set(err, ERR_LIMIT, "its answer is larger than %s; raise --memory-limit",
+                   SIZE_TEXT(most_bytes));
+}
+
+/* Sets *starved if it was the memory for units that did not suffice. */
+static bool run_in_turn(struct request *request, struct unit *unit, bool alone, struct bytes *reply,
+                        bool *starved, struct err *err)
+{
+    struct query_backend *self = request->state;
     (alone ? pthread_rwlock_wrlock : pthread_rwlock_rdlock)(&self->turn);
     struct arena work = arena_with_budget(&self->work, SIZE_MAX);
-    bool ok = request_alive(request, err) && unit_run(unit, &work, request->arena, answer, err);
+    bool ok = request_alive(request, err) && run_and_pack(request, unit, &work, reply, err);
     *starved = !ok && work.failure == err->code;
     arena_release(&work);
     pthread_rwlock_unlock(&self->turn);
     return ok;
 }
 
-static bool answer_unit(struct request *request, struct unit *unit, Backend__RunResponse *response,
-                        struct err *err)
+static void count_unit(const struct unit *unit, enum err_code result, int64_t elapsed_ns)
 {
-    struct query_backend *self = request->state;
-    struct bytes answer;
-    bool starved;
-    bool ok = run_in_turn(self, unit, false, request, &answer, &starved, err);
-    if (starved && err->code == ERR_OVERLOADED) {
-        metric_add(&metrics[UNITS_ALONE], 1, NULL);
-        ok = run_in_turn(self, unit, true, request, &answer, &starved, err);
-    }
-    if (ok) {
-        response->answer = (ProtobufCBinaryData){answer.size, (uint8_t *)answer.data};
-        response->covered = unit->covered;
-        response->n_covered = unit->covered_count;
-    } else if (unit->reads.missing_key) {
-        response->missing_key = (char *)unit->reads.missing_key;
-    } else if (starved) {
-        response->too_large = err->message;
-    } else {
-        return false;
-    }
-    return true;
+    metric_add(&metrics[UNITS], 1, METRIC_LABELS(result ? err_code_name(result) : "ok"));
+    metric_observe(&metrics[UNIT_SECONDS], (double)elapsed_ns / NS_PER_SECOND, NULL);
+    metric_add(&metrics[READ_BYTES], (double)unit->reads.bytes, NULL);
+    metric_add(&metrics[BUCKET_BYTES], (double)unit->reads.bucket_bytes, NULL);
+    metric_add(&metrics[BUCKET_READS], (double)unit->reads.bucket_reads, NULL);
 }
 
 static void run_handle(struct request *request)
@@ -121,24 +136,27 @@ static void run_handle(struct request *request)
         .tenant = request->tenant,
         .reads = {self->bucket, self->cache, &request->canceled, request->deadline_ns},
     };
-    Backend__RunResponse response = BACKEND__RUN_RESPONSE__INIT;
+    struct bytes reply;
     struct err err = {0};
-    bool ok = answer_unit(request, &unit, &response, &err);
+    bool starved, ok = run_in_turn(request, &unit, false, &reply, &starved, &err);
+    if (starved && err.code == ERR_OVERLOADED) {
+        metric_add(&metrics[UNITS_ALONE], 1, NULL);
+        ok = run_in_turn(request, &unit, true, &reply, &starved, &err);
+    }
+    count_unit(&unit, ok ? ERR_NONE : err.code, clock_monotonic_ns() - started_ns);
 
-    const char *result = response.answer.len ? "ok" : err_code_name(err.code);
-    metric_add(&metrics[UNITS], 1, METRIC_LABELS(result));
-    metric_observe(&metrics[UNIT_SECONDS],
-                   (double)(clock_monotonic_ns() - started_ns) / NS_PER_SECOND, NULL);
-    metric_add(&metrics[READ_BYTES], (double)unit.reads.bytes, NULL);
-    metric_add(&metrics[BUCKET_BYTES], (double)unit.reads.bucket_bytes, NULL);
-    metric_add(&metrics[BUCKET_READS], (double)unit.reads.bucket_reads, NULL);
-
-    response.stats = &unit.stats;
-    response.threads = (uint32_t)self->threads;
-    if (ok)
-        request_reply(request, &response);
-    else
+    Backend__RunResponse refusal = response_for(self, &unit);
+    if (ok) {
+        request_reply_encoded(request, &backend__run_response__descriptor, reply);
+    } else if (unit.reads.missing_key) {
+        refusal.missing_key = (char *)unit.reads.missing_key;
+        request_reply(request, &refusal);
+    } else if (starved) {
+        refusal.too_large = err.message;
+        request_reply(request, &refusal);
+    } else {
         request_fail(request, &err);
+    }
 }
 
 static bool check_in_turn(struct request *request, bool alone, Admin__StoredObject **out,

@@ -239,8 +239,16 @@ def test_work_that_is_too_large_for_a_backend_is_halved(launch):
         cluster.client.push(wide_profile(i, START + i * MINUTE + 1, 3000)).check()
     assert ask(cluster.client, "ListFunctions", MONTH)["summary"]["total"] == "120000"
     (backend,) = cluster.backends
-    assert backend.metric("flarestack_backend_units_alone_total") > 0
+    assert backend.metric("flarestack_backend_units_total", result="limit") > 0
     assert backend.memory_bytes() < 32 * 2**20
+
+
+def test_a_dataset_that_no_backend_can_hold_is_refused_and_names_the_limit(launch):
+    cluster = launch(Cluster, metastores=1, flags={"query-backend": ["--memory-limit", "32MiB"]})
+    cluster.client.push(wide_profile(0, START + 1, 25_000)).check()
+    response = graph(cluster.client)
+    assert response.status == 400 and "--memory-limit" in response.text, response.text
+    assert ask(cluster.client, "GetSeries", MONTH)["summary"]["total"] == "25000"
 
 
 def test_an_answer_past_the_memory_limit_is_refused_and_names_it(launch):
