@@ -9,6 +9,8 @@ querier      Pyroscope's trees, diffs, series and pprof messages as plain values
 pprof        a small pprof writer and reader, independent of the product's
 wire         protobuf by field number
 storage      what is in a file bucket; admin commands; the metastore's own API
+stored       a reader of stored objects, written from docs/storage-format.md
+invented     profiles that use every part of that format
 sdks         programs that use the real SDKs
 corpus       real profiles and their right answers
 answers      the check of a server against them
