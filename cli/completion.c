@@ -224,24 +224,27 @@ static void complete(const struct line *line)
 
 static int run(int argc, char **argv)
 {
+    SCOPED_ARENA struct arena arena = arena_with_limit(GIB);
     if (argc && strcmp(argv[0], "--words") == 0) {
-        SCOPED_ARENA struct arena arena = arena_with_limit(GIB);
         struct line line = {&arena};
         if (read_line(&line, argc - 1, argv + 1))
             complete(&line);
         return EXIT_SUCCESS;
     }
-    for (size_t i = 0; i < COUNT_OF(scripts) && argc == 1; i++)
-        if (strcmp(argv[0], scripts[i].shell) == 0)
-            return fputs(scripts[i].script, stdout) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
-    bool help = argc && (strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0);
     struct flag_program program = {
         "flarestack completion", "bash|zsh|fish", completion_command.summary,
         "source <(flarestack completion bash)\n"
         "flarestack completion zsh > \"${fpath[1]}/_flarestack\"\n"
         "flarestack completion fish > ~/.config/fish/completions/flarestack.fish"};
-    flags_print_help(&program, help ? stdout : stderr);
-    return help ? EXIT_SUCCESS : EXIT_USAGE;
+    struct flag_list shells;
+    int status = flags_parse_or_explain(&arena, &program, argc, argv, &shells);
+    if (status >= 0)
+        return status;
+    for (size_t i = 0; i < COUNT_OF(scripts) && shells.count == 1; i++)
+        if (strcmp(shells.items[0], scripts[i].shell) == 0)
+            return fputs(scripts[i].script, stdout) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    flags_print_error(program.name, "name one shell: bash, zsh or fish");
+    return EXIT_USAGE;
 }
 
 const struct command completion_command = {

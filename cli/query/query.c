@@ -4,6 +4,8 @@
 #include "cli/terminal.h"
 #include "common/base/units.h"
 
+#define EXIT_USAGE 2
+
 struct query_config {
     const char *service;
     const char *type;
@@ -57,8 +59,10 @@ const struct command_flags query_flags = {"Query", flags, COUNT_OF(flags),
 bool query_read_time(const struct query *query, const char *name, const char *text, int64_t *out,
                      struct err *err)
 {
-    return !text || units_parse_time(bytes_of(text), query->now_ns, out, err) ||
-           err_wrap(err, "--%s", name);
+    if (!text || units_parse_time(bytes_of(text), query->now_ns, out, err))
+        return true;
+    query->invocation->exit_status = EXIT_USAGE;
+    return err_wrap(err, "--%s", name);
 }
 
 bool query_begin(struct invocation *invocation, struct query *out, struct err *err)
@@ -136,8 +140,10 @@ bool query_limit(const struct query *query, const char *limit, uint32_t rows, ui
                  struct err *err)
 {
     int64_t asked = query->json ? 0 : rows;
-    if (limit && (!bytes_to_i64(bytes_of(limit), &asked) || asked < 0))
+    if (limit && (!bytes_to_i64(bytes_of(limit), &asked) || asked < 0)) {
+        query->invocation->exit_status = EXIT_USAGE;
         return err_set(err, ERR_INVALID, "--limit is a whole number, not \"%s\"", limit);
+    }
     *out = asked && asked < UINT32_MAX ? (uint32_t)asked : UINT32_MAX;
     return true;
 }

@@ -232,7 +232,7 @@ def test_labels_become_root_frames_and_packages_join(client):
         assert graph["packages"] == ["", "main", "net/http", "net/http"]
 
 
-@pytest.mark.parametrize("name", ["go-cpu-labels", "ebpf-rust-partly-symbolized"])
+@pytest.mark.parametrize("name", ["go-cpu-generics-truncated", "ebpf-rust-partly-symbolized"])
 def test_a_file_reads_as_it_does_once_stored(shared_serve, client, name):
     path = corpus.path(f"pprof/{name}.pb.gz")
     shared_serve.cli("upload", path, "--service", name, "--time", TEN // SECOND)

@@ -195,6 +195,11 @@ def test_files_need_no_server(served, tmp_path):
     assert (mixed["base_total"], mixed["head_total"]) == (4 * 10**7, 1800 * SECOND)
     mixed = data(served, "diff", before, "--base-service", "shop")
     assert (mixed["head_total"], mixed["base_total"]) == (4 * 10**7, 1800 * SECOND)
+    (tmp_path / "heap").write_bytes(pprof.write({"a": 1}, types=[("inuse_space", "bytes")]))
+    unlike = served.cli("diff", before, tmp_path / "heap", check=False)
+    assert unlike.returncode == 1 and "base: The file has no profiles of the type" in unlike.stderr
+    unlike = served.cli("diff", tmp_path / "heap", "--base-service", "huge", *RANGE)
+    assert "base: The selected services have no profiles of the type" in unlike.stderr
     (tmp_path / "empty").touch()
     for name, words in ("missing", "No such file"), ("empty", "is empty"):
         failed = served.cli("top", tmp_path / name, check=False)
@@ -258,12 +263,13 @@ def test_an_empty_answer_says_why_and_how_to_go_on(served):
     ("arguments", "status", "words"),
     [
         (["top", "--selector", "{a=}"], 1, "column 4"),
-        (["top", "--from", "yesterday"], 1, "--from"),
-        (["top", "--limit", "-1"], 1, "--limit"),
+        (["top", "--from", "yesterday"], 2, "--from"),
+        (["top", "--limit", "-1"], 2, "--limit"),
         (["top", "--sevrice", "shop"], 2, "--service"),
         (["top", "--output", "yaml"], 2, "json"),
         (["series", "--step", "1ms"], 1, "--max-query-points"),
         (["search"], 2, "REGEX"),
+        (["completion", "csh"], 2, "bash, zsh or fish"),
         (["pgo"], 1, "--service"),
     ],
 )

@@ -25,8 +25,13 @@ static bool open_like(struct api_call *call, const Api__Selection *asked,
 
 static bool read_side(struct diff_side *side, const Api__View *view, struct err *err)
 {
-    return source_tree(&side->source, view, &side->tree, err) &&
-           summary_of_tree(&side->source, &side->tree, &side->summary, err);
+    if (!source_tree(&side->source, view, &side->tree, err) ||
+        !summary_of_tree(&side->source, &side->tree, &side->summary, err))
+        return false;
+    /* A service may not have sent a type yet. A file without it is the wrong file. */
+    const Api__NoMatch *why = side->summary->no_match;
+    return !side->source.file || !why || strcmp(why->part, "type") != 0 ||
+           err_set(err, ERR_INVALID, "%s", why->message);
 }
 
 bool diff_read(struct api_call *call, const Api__Selection *base_selection,

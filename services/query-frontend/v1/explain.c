@@ -88,29 +88,30 @@ static bool blame_service(const struct source *source, Api__NoMatch **out, struc
     return explain_as(arena, "service", message, near, out, err);
 }
 
-static bool has_type(const struct source *source, struct text_list ids)
+static bool has_type(const struct source *source, struct bytes name, struct text_list ids)
 {
-    struct bytes name = bytes_of(source->asked->type);
-    if (!type_name_is_id(name))
-        return type_name_choose(name, ids).size;
-    return text_list_find(ids, source->selection.type_id) < ids.count;
+    return type_name_is_id(name) ? text_list_find(ids, source->selection.type_id) < ids.count
+                                 : type_name_choose(name, ids).size > 0;
 }
 
 static bool blame_type(const struct source *source, struct text_list ids, Api__NoMatch **out,
                        struct err *err)
 {
     struct arena *arena = source->call->arena;
-    if (!source->asked->type[0] || has_type(source, ids))
+    /* One side of a diff can have a type that it did not ask for. */
+    struct bytes asked = bytes_of(source->asked->type);
+    if (!asked.size && !source->type_unknown)
+        asked = source->selection.type_id;
+    if (!asked.size || has_type(source, asked, ids))
         return true;
     struct bytes *names = ARENA_ARRAY(arena, struct bytes, ids.count);
     if (!names)
         return arena_error(arena, err);
-    struct bytes asked = bytes_of(source->asked->type);
     for (size_t i = 0; i < ids.count; i++)
         names[i] = type_name_is_id(asked) ? ids.items[i] : type_name_shortest(ids.items[i], ids);
-    char *message = arena_printf(arena, "%s no profiles of the type \"%s\".",
-                                 source->file ? "The file has" : "The selected services have",
-                                 source->asked->type);
+    char *message =
+        arena_printf(arena, "%s no profiles of the type \"%s\".",
+                     source->file ? "The file has" : "The selected services have", api_text(asked));
     return explain_as(arena, "type", message,
                       near_or_first(asked, (struct text_list){names, ids.count}), out, err);
 }

@@ -53,7 +53,7 @@ bool profile_file_read(struct arena *arena, struct bytes data, struct profile_fi
     struct decode_limits limits = decode_limits_default;
     limits.inflated_bytes = GIB;
     limits.samples = limits.sample_labels = SIZE_MAX;
-    struct format_options options = {.limits = &limits};
+    struct format_options options = {.limits = &limits, .repair_go_stacks = true};
     if (!format_read(&file->batch, FORMAT_DETECT, data, &options, &file->report, err))
         return err_wrap(err, "reading the file");
     file->report.note[bytes_utf8_prefix(bytes_of(file->report.note))] = '\0';
