@@ -80,6 +80,7 @@ bool state_new(struct state **out, struct err *err)
         return false;
     }
     pthread_mutex_init(&state->lock, NULL);
+    pthread_mutex_init(&state->queue, NULL);
     *out = state;
     return true;
 }
@@ -90,12 +91,24 @@ void state_free(struct state *state)
         return;
     db_free(state->db);
     pthread_mutex_destroy(&state->lock);
+    pthread_mutex_destroy(&state->queue);
     free(state);
 }
 
-struct state *state_lock(struct state *state)
+static struct state *lock_out_of_turn(struct state *state)
 {
     pthread_mutex_lock(&state->lock);
+    return state;
+}
+
+#define LOCK_OUT_OF_TURN(owner) \
+    __attribute__((cleanup(state_unlock), unused)) struct state *locked = lock_out_of_turn(owner)
+
+struct state *state_lock(struct state *state)
+{
+    pthread_mutex_lock(&state->queue);
+    pthread_mutex_lock(&state->lock);
+    pthread_mutex_unlock(&state->queue);
     return state;
 }
 
@@ -221,7 +234,7 @@ bool state_apply(struct state *state, struct bytes entry, struct outcome *outcom
     if (!command)
         return false;
 
-    STATE_LOCK(state);
+    LOCK_OUT_OF_TURN(state);
     struct state_header header = state->header;
     header.sequence++;
     *outcome = (struct outcome){.time_ns = command->time, .kind = command->kind_case};
@@ -244,7 +257,7 @@ bool state_apply(struct state *state, struct bytes entry, struct outcome *outcom
 
 bool state_snapshot(struct state *state, struct bytes *snapshot, struct err *err)
 {
-    STATE_LOCK(state);
+    LOCK_OUT_OF_TURN(state);
     const struct state_header *header = &state->header;
     DB_RUN(state->db, "DELETE FROM header");
     DB_RUN(state->db, "INSERT INTO header VALUES (?, ?, ?, ?, ?, ?, ?, ?)", DB_INT(SCHEMA_VERSION),

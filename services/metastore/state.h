@@ -32,6 +32,7 @@ struct state_header {
 /* Hold `lock` to read the other members. */
 struct state {
     pthread_mutex_t lock;
+    pthread_mutex_t queue; /* Readers line up here, so that Raft never waits behind them all. */
     struct db *db;
     struct state_header header;
 };
