@@ -157,6 +157,26 @@ static bool open_transport(struct consensus *self, struct err *err)
     return true;
 }
 
+/* libraft ignores a snapshot that arrives while it installs another, but never frees it. */
+static void io_receive(struct raft_io *io, struct raft_message *message)
+{
+    struct consensus *self = CONTAINER_OF(io, struct consensus, io);
+    if (message->type == RAFT_INSTALL_SNAPSHOT && self->raft.snapshot.installing) {
+        raft_configuration_close(&message->install_snapshot.conf);
+        raft_free(message->install_snapshot.data.base);
+    } else {
+        self->receive(io, message);
+    }
+}
+
+static int io_start(struct raft_io *io, unsigned tick_ms, raft_io_tick_cb tick,
+                    raft_io_recv_cb receive)
+{
+    struct consensus *self = CONTAINER_OF(io, struct consensus, io);
+    self->receive = receive;
+    return self->start_io(io, tick_ms, tick, io_receive);
+}
+
 static bool open_log(struct consensus *self, uint64_t id, struct err *err)
 {
     const char *directory = self->config.directory;
@@ -167,6 +187,8 @@ static bool open_log(struct consensus *self, uint64_t id, struct err *err)
     raft_uv_set_disk_retry(&self->io, DISK_RETRY_MS);
     /* It would set a damaged segment aside, and with it entries that were acknowledged. */
     raft_uv_set_auto_recovery(&self->io, false);
+    self->start_io = self->io.start;
+    self->io.start = io_start;
 
     char name[MEMBER_NAME_BYTES];
     consensus_member_name(id, name);

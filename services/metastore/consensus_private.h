@@ -30,6 +30,8 @@ struct consensus {
     struct raft_fsm fsm;
     struct raft_uv_transport transport;
     typeof(((struct raft_uv_transport *)0)->connect) connect_by_tcp;
+    typeof(((struct raft_io *)0)->start) start_io;
+    raft_io_recv_cb receive;
     uv_check_t after_events;
     struct raft_transfer transfer;
     bool opened;
