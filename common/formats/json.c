@@ -156,6 +156,15 @@ bool json_next_member(struct json *json, struct bytes *key)
     return false;
 }
 
+bool json_find_member(struct json *json, struct bytes name)
+{
+    struct bytes key;
+    for (json_enter_object(json); json_next_key(json, &key); json_skip(json))
+        if (bytes_equal(key, name))
+            return true;
+    return false;
+}
+
 struct json json_bookmark(struct json *json)
 {
     struct json bookmark = *json;

@@ -65,6 +65,9 @@ bool json_next_item(struct json *json);
 /* As json_next_key(), but passes over members that are null. */
 bool json_next_member(struct json *json, struct bytes *key);
 
+/* Enters the object that comes next, and moves to the value of that member. */
+bool json_find_member(struct json *json, struct bytes name);
+
 /* Skips a value, and gives a parser that reads it later. */
 struct json json_bookmark(struct json *json);
 

@@ -1,20 +1,21 @@
 /* proto3 JSON to protobuf bytes, in one pass. */
 #include "common/net/message.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 
-#include "common/net/json_scan.h"
+#include "common/formats/json.h"
 #include "common/net/schema.h"
 #include "common/net/text.h"
 
+#define BYTE_ORDER_MARK BYTES("\xef\xbb\xbf")
 #define NUMBER_MAX_BYTES 128
 #define TRACKED_FIELDS 128
 
 struct converter {
-    struct json_scan scan;
+    struct json json;
     struct buffer out;
-    enum json_dialect dialect;
     struct err *err;
     bool field_named; /* The error already says where it is. */
 };
@@ -69,6 +70,32 @@ static bool close_sized(struct converter *c, size_t start)
     return true;
 }
 
+static size_t skip_digits(struct bytes text, size_t at)
+{
+    while (at < text.size && isdigit(text.data[at]))
+        at++;
+    return at;
+}
+
+/* The size of the JSON number that `text` starts with, or 0. */
+static size_t number_size(struct bytes text)
+{
+    size_t from = text.size && text.data[0] == '-';
+    size_t at = skip_digits(text, from);
+    if (at == from || (text.data[from] == '0' && at > from + 1))
+        return 0;
+    if (at < text.size && text.data[at] == '.') {
+        from = at + 1;
+        at = skip_digits(text, from);
+    }
+    if (at > from && at < text.size && (text.data[at] | 0x20) == 'e') {
+        from = at + 1;
+        from += from < text.size && (text.data[from] == '+' || text.data[from] == '-');
+        at = skip_digits(text, from);
+    }
+    return at > from ? at : 0;
+}
+
 /* The magnitude of a JSON number, exactly, if it is whole: "1.5e3" is. */
 static bool whole_magnitude(struct bytes number, uint64_t *out)
 {
@@ -106,8 +133,8 @@ static bool put_integer(struct converter *c, ProtobufCType type, struct bytes nu
     uint64_t highest = wide ? UINT64_MAX : UINT32_MAX;
     highest = is_unsigned ? (negative ? 0 : highest) : highest / 2 + negative;
     uint64_t value;
-    if (!number.size || json_number_size(number) != number.size ||
-        !whole_magnitude(number, &value) || value > highest)
+    if (!number.size || number_size(number) != number.size || !whole_magnitude(number, &value) ||
+        value > highest)
         return err_set(c->err, ERR_INVALID, "\"%.*s\" is not %s %d-bit integer", BYTES_ARG(number),
                        is_unsigned ? "an unsigned" : "a", wide ? 64 : 32);
     if (negative)
@@ -129,8 +156,7 @@ static bool put_real(struct converter *c, ProtobufCType type, struct bytes numbe
     bool special = bytes_equal(number, BYTES("NaN")) || bytes_equal(number, BYTES("Infinity")) ||
                    bytes_equal(number, BYTES("-Infinity"));
     char text[NUMBER_MAX_BYTES] = "";
-    if (number.size && number.size < sizeof text &&
-        (special || json_number_size(number) == number.size))
+    if (number.size && number.size < sizeof text && (special || number_size(number) == number.size))
         memcpy(text, number.data, number.size);
     double value = strtod(text, NULL);
     float narrow = strtof(text, NULL);
@@ -148,12 +174,12 @@ static bool put_real(struct converter *c, ProtobufCType type, struct bytes numbe
     return true;
 }
 
-/* An unknown name is refused, not skipped: the default in its place would answer another
- * question than the one asked. */
+/* In our own API an unknown name is refused, since the default would answer another question than
+ * the one asked. Others' APIs grow without us, and their clients count on getting the default. */
 static bool put_enum(struct converter *c, const ProtobufCEnumDescriptor *descriptor,
                      struct bytes text)
 {
-    if (json_number_size(text))
+    if (number_size(text))
         return put_integer(c, PROTOBUF_C_TYPE_INT32, text);
     for (unsigned i = 0; i < descriptor->n_value_names; i++) {
         const ProtobufCEnumValueIndex *name = &descriptor->values_by_name[i];
@@ -162,28 +188,19 @@ static bool put_enum(struct converter *c, const ProtobufCEnumDescriptor *descrip
             return true;
         }
     }
+    if (!bytes_has_prefix(bytes_of(descriptor->name), BYTES("flarestack."))) {
+        buffer_varint(&c->out, 0);
+        return true;
+    }
     return err_set(c->err, ERR_INVALID, "\"%.*s\" is not a value of %s, such as %s",
                    BYTES_ARG(text), descriptor->short_name,
                    descriptor->values[descriptor->n_values - 1].name);
 }
 
-static size_t hex_id_bytes(const struct converter *c, const ProtobufCFieldDescriptor *field)
+static bool put_bytes(struct converter *c, struct bytes text)
 {
-    if (c->dialect != JSON_OTLP)
-        return 0;
-    if (strcmp(field->name, "trace_id") == 0 || strcmp(field->name, "profile_id") == 0)
-        return 16;
-    return strcmp(field->name, "span_id") == 0 ? 8 : 0;
-}
-
-static bool put_bytes(struct converter *c, const ProtobufCFieldDescriptor *field, struct bytes text)
-{
-    uint8_t id[16];
-    size_t id_bytes = hex_id_bytes(c, field);
     size_t start = open_sized(c);
-    if (id_bytes && bytes_from_hex(text, id, id_bytes))
-        buffer_append(&c->out, (struct bytes){id, id_bytes});
-    else if (!base64_decode(&c->out, text))
+    if (!base64_decode(&c->out, text))
         return err_set(c->err, ERR_INVALID, "the value is not base64");
     return close_sized(c, start);
 }
@@ -195,9 +212,9 @@ static bool put_scalar(struct converter *c, const ProtobufCFieldDescriptor *fiel
     switch (field->type) {
     case PROTOBUF_C_TYPE_STRING:
         buffer_sized(&c->out, text);
-        return true;
+        return bytes_is_utf8(text) || err_set(c->err, ERR_INVALID, "the text is not UTF-8");
     case PROTOBUF_C_TYPE_BYTES:
-        return put_bytes(c, field, text);
+        return put_bytes(c, text);
     case PROTOBUF_C_TYPE_BOOL:
         buffer_byte(&c->out, bytes_equal(text, BYTES("true")));
         return bytes_equal(text, BYTES("true")) || bytes_equal(text, BYTES("false")) ||
@@ -220,16 +237,13 @@ static bool read_value(struct converter *c, const ProtobufCFieldDescriptor *fiel
         return read_message(c, field->descriptor, depth + 1) && close_sized(c, start);
     }
     if (field->type == PROTOBUF_C_TYPE_BOOL) {
-        bool value = json_scan_accept(&c->scan, "true");
-        buffer_byte(&c->out, value);
-        return value || json_scan_accept(&c->scan, "false") ||
-               json_scan_expected(&c->scan, "true or false", c->err);
+        buffer_byte(&c->out, json_bool(&c->json));
+        return !c->json.failed;
     }
-    struct bytes text;
-    bool quoted = json_scan_peek(&c->scan) == '"' ||
+    bool quoted = json_peek(&c->json) == JSON_KIND_STRING ||
                   wire_type_of(field->type) == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
-    return (quoted ? json_scan_string : json_scan_number)(&c->scan, &text, c->err) &&
-           put_scalar(c, field, text);
+    struct bytes text = quoted ? json_string(&c->json) : json_number(&c->json);
+    return !c->json.failed && put_scalar(c, field, text);
 }
 
 static bool read_map(struct converter *c, const ProtobufCFieldDescriptor *field, int depth)
@@ -237,45 +251,38 @@ static bool read_map(struct converter *c, const ProtobufCFieldDescriptor *field,
     const ProtobufCFieldDescriptor *key =
         ((const ProtobufCMessageDescriptor *)field->descriptor)->fields;
     const ProtobufCFieldDescriptor *value = key + 1;
-    if (!json_scan_accept(&c->scan, "{"))
-        return json_scan_expected(&c->scan, "an object", c->err);
-    for (bool more = false; json_scan_next(&c->scan, '}', &more, c->err);) {
-        if (!more)
-            return true;
+    struct bytes text;
+    for (json_enter_object(&c->json); json_next_key(&c->json, &text);) {
         put_tag(c, field, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
         size_t start = open_sized(c);
-        struct bytes text;
         put_tag(c, key, wire_type_of(key->type));
-        if (!json_scan_key(&c->scan, &text, c->err) || !put_scalar(c, key, text))
-            break;
+        if (!put_scalar(c, key, text))
+            return false;
         put_tag(c, value, wire_type_of(value->type));
         if (!read_value(c, value, depth + 1) || !close_sized(c, start))
-            break;
+            return false;
     }
-    return false;
+    return !c->json.failed;
 }
 
 static bool read_list(struct converter *c, const ProtobufCFieldDescriptor *field, int depth)
 {
-    if (!json_scan_accept(&c->scan, "["))
-        return json_scan_expected(&c->scan, "an array", c->err);
-    if (json_scan_accept(&c->scan, "]"))
-        return true;
+    json_enter_array(&c->json);
+    if (!json_next_item(&c->json))
+        return !c->json.failed;
     bool packed = wire_type_of(field->type) != PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
     if (packed)
         put_tag(c, field, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
     size_t start = packed ? open_sized(c) : 0;
-    for (bool more = false; json_scan_next(&c->scan, ']', &more, c->err);) {
-        if (!more)
-            return !packed || close_sized(c, start);
+    do {
         if (!packed)
             put_tag(c, field, PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED);
         if (!read_value(c, field, depth))
-            break;
+            return false;
         if (c->out.failed)
             return arena_error(c->out.arena, c->err);
-    }
-    return false;
+    } while (json_next_item(&c->json));
+    return !c->json.failed && (!packed || close_sized(c, start));
 }
 
 static bool is_json_name(struct bytes key, const char *name)
@@ -331,45 +338,32 @@ static bool read_message(struct converter *c, const ProtobufCMessageDescriptor *
     if (depth > MESSAGE_MAX_DEPTH)
         return err_set(c->err, ERR_LIMIT, "messages are nested more than %d deep",
                        MESSAGE_MAX_DEPTH);
-    if (!json_scan_accept(&c->scan, "{"))
-        return json_scan_expected(&c->scan, "an object", c->err);
     bool seen[TRACKED_FIELDS] = {0};
-    for (bool more = false; json_scan_next(&c->scan, '}', &more, c->err);) {
-        if (!more)
-            return true;
-        struct bytes key;
-        if (!json_scan_key(&c->scan, &key, c->err))
-            break;
+    struct bytes key;
+    for (json_enter_object(&c->json); json_next_member(&c->json, &key);) {
         const ProtobufCFieldDescriptor *field = find_field(descriptor, key);
-        if (!field || json_scan_peek(&c->scan) == 'n') {
-            if (!json_scan_skip(&c->scan, MESSAGE_MAX_DEPTH, c->err))
-                break;
+        if (!field) {
+            json_skip(&c->json);
         } else if (!claim_field(c, descriptor, field, seen) ||
                    !read_field(c, descriptor, field, depth)) {
             if (!c->field_named)
                 err_prefix(c->err, "%s.%s", descriptor->short_name, field->name);
             c->field_named = true;
-            break;
+            return false;
         }
     }
-    return false;
+    return !c->json.failed;
 }
 
 bool message_json_to_proto(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,
-                           struct bytes json, enum json_dialect dialect, struct bytes *out,
-                           struct err *err)
+                           struct bytes json, struct bytes *out, struct err *err)
 {
-    struct converter c = {.scan = {.text = json, .unescaped = {.arena = arena}},
-                          .out = {.arena = arena},
-                          .dialect = dialect,
-                          .err = err};
+    if (bytes_has_prefix(json, BYTE_ORDER_MARK)) /* Some editors start a file so. */
+        json = bytes_slice(json, BYTE_ORDER_MARK.size, json.size);
     if (bytes_trim(json).size == 0)
         return err_set(err, ERR_INVALID, "the body is empty; an empty JSON message is {}");
-    json_scan_accept(&c.scan, "\xef\xbb\xbf"); /* Some editors start a file so. */
-    bool ok = read_message(&c, descriptor, 1);
-    arena_discard(arena, c.scan.unescaped.data, c.scan.unescaped.capacity);
-    json_scan_peek(&c.scan);
-    if (ok && c.scan.at < json.size)
-        return json_scan_expected(&c.scan, "nothing more", err);
-    return ok && buffer_finish(&c.out, out, err);
+    SCOPED_ARENA struct arena scratch = arena_child(arena);
+    struct converter c = {.json = json_of(json, &scratch, err), .out.arena = arena, .err = err};
+    return read_message(&c, descriptor, 1) && json_finish(&c.json) &&
+           buffer_finish(&c.out, out, err);
 }

@@ -94,7 +94,7 @@ void *message_from_json(struct arena *arena, const ProtobufCMessageDescriptor *d
                         struct bytes json, struct err *err)
 {
     struct bytes encoded;
-    if (!message_json_to_proto(arena, descriptor, json, JSON_PROTO3, &encoded, err))
+    if (!message_json_to_proto(arena, descriptor, json, &encoded, err))
         return NULL;
     return message_unpack(arena, descriptor, encoded, err);
 }

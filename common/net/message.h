@@ -22,16 +22,10 @@ void *message_unpack(struct arena *arena, const ProtobufCMessageDescriptor *desc
 bool message_to_json(struct arena *arena, const void *message, struct bytes *out, struct err *err)
     MUST_USE;
 
-enum json_dialect {
-    JSON_PROTO3,
-    JSON_OTLP, /* trace_id, span_id and profile_id may be in hexadecimal. */
-};
-
 /* Turns JSON into protobuf bytes, so that one reader serves both codecs. Takes either spelling
  * of a name, integers as numbers or strings, and enums by name or number; skips unknown keys. */
 bool message_json_to_proto(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,
-                           struct bytes json, enum json_dialect dialect, struct bytes *out,
-                           struct err *err) MUST_USE;
+                           struct bytes json, struct bytes *out, struct err *err) MUST_USE;
 
 /* The same, then unpacked. NULL on failure. */
 void *message_from_json(struct arena *arena, const ProtobufCMessageDescriptor *descriptor,

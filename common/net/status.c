@@ -1,8 +1,6 @@
 #include "common/net/status.h"
 
-#include "common/net/json_scan.h"
-
-#define MAX_DEPTH 8
+#include "common/formats/json.h"
 
 static const struct status statuses[] = {
     [ERR_NONE] = {200, 0, "ok"},
@@ -83,28 +81,18 @@ const char *status_reason(int http_status)
     return "Unknown";
 }
 
-static bool find_message(struct json_scan *scan, struct bytes *message)
+static struct bytes find_message(struct arena *arena, struct bytes body)
 {
     struct err ignored;
-    struct bytes key;
-    if (!json_scan_accept(scan, "{"))
-        return false;
-    for (bool more = false; json_scan_next(scan, '}', &more, &ignored) && more &&
-                            json_scan_key(scan, &key, &ignored);) {
-        if (bytes_equal(key, BYTES("message")))
-            return json_scan_string(scan, message, &ignored) && message->size;
-        if (!json_scan_skip(scan, MAX_DEPTH, &ignored))
-            break;
-    }
-    return false;
+    struct json json = json_of(body, arena, &ignored);
+    return json_find_member(&json, BYTES("message")) ? json_string(&json) : BYTES("");
 }
 
 void status_read_failure(enum err_code code, int http_status, struct bytes body, struct err *err)
 {
     SCOPED_ARENA struct arena scratch = arena_with_limit(64 * KIB);
-    struct json_scan scan = {body, .unescaped = {&scratch}};
-    struct bytes message;
-    if (find_message(&scan, &message)) {
+    struct bytes message = find_message(&scratch, body);
+    if (message.size && bytes_is_utf8(message)) {
         err_format(err, code, "%.*s", (int)MIN(message.size, sizeof err->message), message.data);
         return;
     }

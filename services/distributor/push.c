@@ -134,8 +134,7 @@ static bool read_request(const struct dialect *dialect, const struct request *re
 {
     struct bytes body = request->body;
     if (request->codec == CODEC_JSON &&
-        !message_json_to_proto(upload->batch.arena, dialect->descriptor, request->body, JSON_PROTO3,
-                               &body, err))
+        !message_json_to_proto(upload->batch.arena, dialect->descriptor, request->body, &body, err))
         return false;
     struct series series = {upload, dialect};
     struct wire wire = wire_of(body);

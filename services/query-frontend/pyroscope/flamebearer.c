@@ -19,29 +19,19 @@ struct reading {
     size_t level_end; /* Of the level above. */
 };
 
-/* Moves to the value of that member of the object that comes next. */
-static bool find_member(struct json *json, struct bytes name)
-{
-    struct bytes key;
-    for (json_enter_object(json); json_next_key(json, &key); json_skip(json))
-        if (bytes_equal(key, name))
-            return true;
-    return false;
-}
-
 bool flamebearer_detect(struct arena *arena, struct bytes text)
 {
     SCOPED_ARENA struct arena scratch = arena_child(arena);
     struct err err;
     struct json json = json_of(text, &scratch, &err);
-    return find_member(&json, BYTES("flamebearer"));
+    return json_find_member(&json, BYTES("flamebearer"));
 }
 
 static bool read_type(struct reading *r, struct json json)
 {
     struct bytes key, name = {0}, units = BYTES("samples");
     int64_t rate_hz = 0;
-    if (find_member(&json, BYTES("metadata"))) {
+    if (json_find_member(&json, BYTES("metadata"))) {
         for (json_enter_object(&json); json_next_key(&json, &key);) {
             if (bytes_equal(key, BYTES("name")))
                 name = json_string(&json);
@@ -68,7 +58,7 @@ static bool read_type(struct reading *r, struct json json)
 /* Moves to that list of the flame graph. */
 static void enter_list(struct json *json, struct bytes name)
 {
-    if (!find_member(json, BYTES("flamebearer")) || !find_member(json, name))
+    if (!json_find_member(json, BYTES("flamebearer")) || !json_find_member(json, name))
         json_fail(json, "the flame graph has no \"%.*s\"", BYTES_ARG(name));
     json_enter_array(json);
 }

@@ -6,6 +6,7 @@
 #include "common/net/message.h"
 #include "common/net/multipart.h"
 #include "common/net/text.h"
+#include "proto/flarestack/v1/query.pb-c.h"
 #include "proto/querier/v1/querier.pb-c.h"
 
 #include <cmocka.h>
@@ -14,6 +15,7 @@
 #define POINT &types__v1__point__descriptor
 #define SLOT &types__v1__heatmap_slot__descriptor
 #define QUERY &querier__v1__select_series_request__descriptor
+#define OUR_SELECTION &api__selection__descriptor
 
 static struct arena arena;
 
@@ -58,6 +60,7 @@ static void json_takes_every_spelling_and_gives_one(void **state)
          "{\"labels\":[{\"name\":\"é😀\\\"/\\u0001\"}]}"},
         {QUERY, "{\"profile_typeID\":\"t\",\"aggregation\":1}",
          "{\"profileTypeID\":\"t\",\"aggregation\":\"TIME_SERIES_AGGREGATION_TYPE_AVERAGE\"}"},
+        {QUERY, "\xef\xbb\xbf{\"exemplarType\":\"EXEMPLAR_TYPE_NEW\",\"step\":1}", "{\"step\":1}"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_string_equal(rewritten(cases[i].descriptor, cases[i].in), cases[i].out);
@@ -75,14 +78,17 @@ static void json_that_would_be_misread_is_refused(void **state)
         {POINT, "{\"timestamp\":1.5}", "Point.timestamp"},
         {POINT, "{\"timestamp\":1,\"timestamp\":2}", "twice"},
         {POINT, "{\"value\":1e999}", "range"},
-        {POINT, "{\"value\":1,}", "at byte 11"},
-        {POINT, "{\"value\":1", "truncated"},
-        {POINT, "{} {}", "nothing more"},
+        {POINT, "{\"value\":1,}", "line 1, column 12"},
+        {POINT, "{\"value\":1", "the text ends"},
+        {POINT, "{} {}", "more text follows"},
         {SLOT, "{\"counts\":[2147483648]}", "32-bit"},
         {SERIES, "{\"labels\":[{\"name\":\"a\\u0000b\"}]}", "NUL"},
-        {SERIES, "{\"labels\":[{\"name\":\"\\ud83d\"}]}", "escape"},
+        {SERIES, "{\"labels\":[{\"name\":\"\\q\"}]}", "escape"},
         {SERIES, "{\"labels\":[{\"name\":\"\xff\"}]}", "UTF-8"},
-        {QUERY, "{\"aggregation\":\"MEDIAN\"}", "not a value"},
+        {POINT, "{\"timestamp\":01}", "integer"},
+        {POINT, "{\"value\":1.2.3}", "number"},
+        {SLOT, "{\"counts\":[1,]}", "expected a number"},
+        {OUR_SELECTION, "{\"aggregation\":\"MEDIAN\"}", "not a value"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         const char *result = rewritten(cases[i].descriptor, cases[i].in);
