@@ -15,7 +15,7 @@
 
 static bool read_pprof(struct reading *r, struct bytes in)
 {
-    struct pprof_options options = {.repair_go_stacks = r->options->repair_go_stacks};
+    struct pprof_options options = {r->options->pprof_naming, r->options->repair_go_stacks};
     struct pprof_result result;
     return pprof_read(r->batch, in, r->limits, &options, &result, r->err);
 }

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "common/formats/limits.h"
+#include "common/formats/pprof.h"
 #include "common/profile/batch.h"
 
 enum format {
@@ -46,7 +47,9 @@ struct format_options {
     /* The Java SDK's `labels` part, compressed or not. */
     struct bytes jfr_labels;
 
-    bool repair_go_stacks; /* As in pprof_options. */
+    /* As in pprof_options. */
+    bool repair_go_stacks;
+    enum pprof_naming pprof_naming;
 };
 
 struct format_report {

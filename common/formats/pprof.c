@@ -59,7 +59,6 @@ struct bytes pprof_type_name(const struct profile_type *types, size_t count,
 {
     static const struct bytes usual_names[][2] = {
         {BYTES_INIT("samples"), BYTES_INIT("cpu")},
-        {BYTES_INIT("goroutine"), BYTES_INIT("goroutines")},
         {BYTES_INIT("contentions"), BYTES_INIT("mutex_count")},
         {BYTES_INIT("delay"), BYTES_INIT("mutex_duration")},
     };

@@ -43,6 +43,15 @@ static enum format choose_format(struct bytes word, struct bytes content_type)
     return format_from_name(word, &format) ? format : FORMAT_DETECT;
 }
 
+static enum pprof_naming naming_of(struct bytes spy)
+{
+    if (bytes_equal(spy, BYTES("pyspy")))
+        return PPROF_NAME_WITH_RELATIVE_FILE;
+    if (bytes_equal(spy, BYTES("rbspy")) || bytes_equal(spy, BYTES("scripting")))
+        return PPROF_NAME_WITH_FILE;
+    return PPROF_NAME_PLAIN;
+}
+
 static bool read_parameters(struct ingest *self, const struct ingest_input *input, struct err *err)
 {
     struct upload *upload = self->upload;
@@ -60,6 +69,8 @@ static bool read_parameters(struct ingest *self, const struct ingest_input *inpu
         bytes_to_i64(input->sample_rate, &rate) && rate >= 0 && rate <= NS_PER_SECOND;
     self->options.rate_hz = self->options.rate_stated ? (uint32_t)rate : 0;
     self->spy = input->spy_name.size ? input->spy_name : BYTES("unknown");
+    self->options.pprof_naming = naming_of(self->spy);
+    self->options.repair_go_stacks = upload->limits->builtin_frame_rewriting;
     self->format = choose_format(input->format, input->content_type);
     return true;
 }
@@ -92,11 +103,6 @@ static bool read_form(struct ingest *self, struct bytes content_type, struct byt
     return true;
 }
 
-static bool is_spy(const struct ingest *self, const char *name)
-{
-    return bytes_equal(self->spy, bytes_of(name));
-}
-
 /* Old .NET profilers write inuse-space. */
 static bool replace_hyphens(struct arena *arena, struct profile_type *type)
 {
@@ -116,7 +122,8 @@ static bool replace_hyphens(struct arena *arena, struct profile_type *type)
 static bool name_types(const struct ingest *self, const json_t *config, struct profile *profile)
 {
     struct arena *arena = self->upload->batch.arena;
-    bool is_dotnet = is_spy(self, "dotnetspy") || json_object_get(config, "inuse-space");
+    bool is_dotnet =
+        bytes_equal(self->spy, BYTES("dotnetspy")) || json_object_get(config, "inuse-space");
     struct bytes *display_names = ARENA_ARRAY(arena, struct bytes, profile->type_count);
     if (!display_names)
         return false;
@@ -159,13 +166,8 @@ static bool apply_type_config(const struct ingest *self, struct profile *profile
 
 static bool read_pprof(struct ingest *self, struct err *err)
 {
-    enum pprof_naming naming = PPROF_NAME_PLAIN;
-    if (is_spy(self, "pyspy"))
-        naming = PPROF_NAME_WITH_RELATIVE_FILE;
-    else if (is_spy(self, "rbspy") || is_spy(self, "scripting"))
-        naming = PPROF_NAME_WITH_FILE;
     struct profile *profile;
-    return upload_read_pprof(self->upload, self->file, naming, &profile, err) &&
+    return upload_read_pprof(self->upload, self->file, self->options.pprof_naming, &profile, err) &&
            apply_type_config(self, profile, err);
 }
 
@@ -180,6 +182,9 @@ static bool read_other(struct ingest *self, struct err *err)
     self->format = report.format;
     if (format_takes_kind(report.format))
         upload->service = self->name.application = application;
+    VEC_EACH(profile, &upload->batch.profiles)
+        if (report.format == FORMAT_PPROF && !apply_type_config(self, *profile, err))
+            return false;
     if (report.note[0])
         upload_note(upload, REASON_INPUT_SKIPPED, "%s", report.note);
     return upload_count_bytes(upload, report.inflated_bytes, err);

@@ -221,6 +221,33 @@ def test_cut_go_stacks_are_repaired_without_changing_the_total(client, app):
     assert rooted(after) > rooted(before)
 
 
+@pytest.mark.parametrize(
+    ("file", "spy"),
+    [
+        ("go-cpu-generics-truncated.pb.gz", "gospy"),
+        ("python-pyspy-labels-uncompressed.pb", "rbspy"),
+    ],
+)
+def test_a_detected_pprof_is_read_as_a_declared_one(client, app, file, spy):
+    data = corpus.read(f"pprof/{file}")
+    client.ingest(data, f"{app}-declared", spyName=spy, format="pprof").check()
+    client.ingest(data, app, spyName=spy).check()
+    type = types_of(client, app)[0]
+    declared = client.stacks(only(f"{app}-declared"), type, **ALL_TIME)
+    assert declared and client.stacks(only(app), type, **ALL_TIME) == declared
+
+
+def test_goroutines_have_one_type_whichever_way_they_come(shared_serve, client, app, tmp_path):
+    kind = ("goroutine", "count")
+    data = pprof.write({"main": 3}, types=[kind], period_type=kind)
+    client.ingest(data, app).check()
+    client.ingest({"profile": data}, app).check()
+    client.push(data, app, name="").check()
+    (tmp_path / "file").write_bytes(data)
+    shared_serve.cli("upload", tmp_path / "file", "--service", app)
+    assert types_of(client, app) == ["goroutine:goroutine:count:goroutine:count"]
+
+
 def test_a_pprof_without_a_period_type_is_accepted(client, app):
     client.push(pprof.write({"main": 1}, period_type=None), app).check()
     assert client.total(only(app), "process_cpu:cpu:nanoseconds::") == 1

@@ -311,10 +311,15 @@ static void each_allocation_may_fail(void **state)
 static void types_get_the_names_that_pyroscope_gives(void **state)
 {
     static const char *const cases[][4] = {
-        {"samples", "cpu", NULL, "process_cpu"}, {"samples", "wall", NULL, "wall"},
-        {"alloc_objects", "x", NULL, "memory"},  {"objects", "space", NULL, "memory"},
-        {"contentions", "delay", NULL, "mutex"}, {"contentions", "delay", "block_count", "block"},
-        {"goroutine", "x", NULL, "goroutines"},  {"first", "threadcreate", NULL, "threadcreate"},
+        {"samples", "cpu", NULL, "process_cpu"},
+        {"samples", "wall", NULL, "wall"},
+        {"alloc_objects", "x", NULL, "memory"},
+        {"objects", "space", NULL, "memory"},
+        {"contentions", "delay", NULL, "mutex"},
+        {"contentions", "delay", "block_count", "block"},
+        {"x", "goroutine", NULL, "goroutine"},
+        {"goroutine", "x", "goroutines", "goroutines"},
+        {"first", "threadcreate", NULL, "threadcreate"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct profile_type types[] = {{.sample_type = bytes_of(cases[i][0])},
