@@ -24,6 +24,7 @@ struct upload_config {
     const char *kind;
     const char *rate;
     const char *jfr_labels;
+    bool no_repair;
     size_t request_bytes;
 };
 
@@ -49,6 +50,8 @@ static const struct flag flags[] = {
      "HZ"},
     {"jfr-labels", FLAG_STRING(struct upload_config, jfr_labels), NULL,
      "The Java SDK's label snapshot for a JFR file.", "FILE"},
+    {"no-repair", FLAG_BOOL(struct upload_config, no_repair), NULL,
+     "Leave the stacks that Go's runtime cut short as they are."},
     {"request-size", FLAG_SIZE(struct upload_config, request_bytes), "16MiB",
      "A file that needs more, uncompressed, is sent in several requests."},
 };
@@ -98,7 +101,7 @@ static bool read_options(struct uploader *u, struct err *err)
         return err_set(err, ERR_INVALID, "--rate %s is not a whole number of samples a second",
                        config->rate);
     u->options = (struct format_options){&no_limits, bytes_of(config->kind), config->rate != NULL,
-                                         (uint32_t)rate, .repair_go_stacks = true};
+                                         (uint32_t)rate, .repair_go_stacks = !config->no_repair};
     if (config->jfr_labels &&
         !input_read(u->invocation->arena, config->jfr_labels, &u->options.jfr_labels, err))
         return err_wrap(err, "--jfr-labels %s", config->jfr_labels);
@@ -210,8 +213,12 @@ static bool upload_file(struct uploader *u, const char *path, struct err *err)
     struct format_report report;
     if (!batch_init(&batch, &arena))
         return arena_error(&arena, err);
-    if (!input_read(&arena, path, &content, err) ||
-        !format_read(&batch, u->format, content, &u->options, &report, err))
+    if (!input_read(&arena, path, &content, err))
+        return false;
+    /* It is what a failed download or a failed command before a pipe leaves. */
+    if (!content.size)
+        return err_set(err, ERR_INVALID, "the file is empty");
+    if (!format_read(&batch, u->format, content, &u->options, &report, err))
         return false;
     if (u->config->kind && !format_takes_kind(report.format))
         return err_set(err, ERR_INVALID, "a %s file says what it measures; leave out --kind",

@@ -12,6 +12,7 @@
 
 /* With pauses of 1, 2 and 4 seconds. */
 #define ATTEMPTS 4
+#define SMALL_REQUEST_BYTES (256 * KIB)
 
 /* Both google.rpc.Status and a partial success are a number and a text. */
 static bool read_verdict(struct bytes message, uint64_t *number, struct bytes *text)
@@ -74,18 +75,40 @@ static bool send_request(struct client *client, struct arena *arena, struct byte
     }
 }
 
+static bool is_too_large_for_memory(const struct err *err)
+{
+    return !err_retryable(err->code) && strstr(err->message, "--memory-limit");
+}
+
+/* Sets *request_bytes to a smaller size if that is worth a try, and otherwise to 0. */
+static bool send_requests(struct client *client, const struct batch *batch, size_t *request_bytes,
+                          struct err *err)
+{
+    SCOPED_ARENA struct arena scratch = arena_child(batch->arena);
+    struct otlp_write_options options = {*request_bytes, .native_service_label = true};
+    struct otlp_requests requests;
+    *request_bytes = 0;
+    if (!otlp_write(&scratch, batch, &options, &requests, err))
+        return false;
+    for (size_t i = 0; i < requests.bodies.count; i++) {
+        struct bytes body = requests.bodies.items[i];
+        if (send_request(client, &scratch, body, err))
+            continue;
+        if (i) /* Split another way, what is stored would count again. */
+            return err_wrap(err, "after %zu of %zu requests were stored", i, requests.bodies.count);
+        /* A quarter, so that a later request that needs a little more than the first fits too. */
+        if (is_too_large_for_memory(err) && body.size > SMALL_REQUEST_BYTES)
+            *request_bytes = MIN(body.size, options.max_request_bytes ?: SIZE_MAX) / 4;
+        return false;
+    }
+    return true;
+}
+
 bool upload_send(struct client *client, const struct batch *batch, size_t request_bytes,
                  struct err *err)
 {
-    SCOPED_ARENA struct arena scratch = arena_child(batch->arena);
-    struct otlp_write_options options = {request_bytes, .native_service_label = true};
-    struct otlp_requests requests;
-    if (!otlp_write(&scratch, batch, &options, &requests, err))
-        return false;
-    for (size_t i = 0; i < requests.bodies.count; i++)
-        if (!send_request(client, &scratch, requests.bodies.items[i], err))
-            return i ? err_wrap(err, "after %zu of %zu requests were stored", i,
-                                requests.bodies.count)
-                     : false;
+    while (!send_requests(client, batch, &request_bytes, err))
+        if (!request_bytes)
+            return false;
     return true;
 }

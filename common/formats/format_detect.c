@@ -9,6 +9,10 @@
 #define PPROF_STRING_TABLE 6
 #define MAX_PREAMBLE_LINES 20
 
+#define GO_TEXT "this is Go's text form; fetch the profile without debug=1"
+#define DRAWING "this is SVG or XML; send the stacks that it was drawn from"
+#define WEB_PAGE "this is a web page, such as a drawn flame graph or a server's error; send stacks"
+
 /* What people mistake for a profile that can be read, by how it starts. */
 static const struct {
     struct bytes start;
@@ -19,13 +23,17 @@ static const struct {
     {BYTES_INIT("\177ELF"), "this is an executable, not a profile"},
     {BYTES_INIT("\3757zXZ"), "this is compressed with xz; only gzip and zstd are read"},
     {BYTES_INIT("BZh9"), "this is compressed with bzip2; only gzip and zstd are read"},
-    {BYTES_INIT("heap profile: "), "this is Go's text form; fetch the profile without debug=1"},
-    {BYTES_INIT("goroutine profile: "),
-     "this is Go's text form; fetch the profile without debug=1"},
-    {BYTES_INIT("--- mutex:"), "this is Go's text form; fetch the profile without debug=1"},
-    {BYTES_INIT("--- contention:"), "this is Go's text form; fetch the profile without debug=1"},
-    {BYTES_INIT("<?xml"), "this is SVG or XML; send the stacks that it was drawn from"},
-    {BYTES_INIT("<!DOCTYPE"), "this is a web page; send the stacks that it was drawn from"},
+    {BYTES_INIT("heap profile: "), GO_TEXT},
+    {BYTES_INIT("goroutine profile: "), GO_TEXT},
+    {BYTES_INIT("threadcreate profile: "), GO_TEXT},
+    {BYTES_INIT("--- mutex:"), GO_TEXT},
+    {BYTES_INIT("--- contention:"), GO_TEXT},
+    {BYTES_INIT("<?xml"), DRAWING},
+    {BYTES_INIT("<svg "), DRAWING},
+    {BYTES_INIT("<!DOCTYPE"), WEB_PAGE},
+    {BYTES_INIT("<!doctype"), WEB_PAGE},
+    {BYTES_INIT("<html"), WEB_PAGE},
+    {BYTES_INIT("<HTML"), WEB_PAGE},
 };
 
 /* A key at the top of a JSON document. */

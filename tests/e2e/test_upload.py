@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import pprof
+from harness import corpus, pprof
 from harness.deployments import Serve
 
 DAY_NS = 86_400 * 10**9
@@ -91,8 +91,9 @@ def test_a_snapshot_that_is_split_over_requests_stays_one(shared_serve, upload):
         (b"a 1\n", ["--time", "yesterday"], "--time"),
         (b"a 1\n", ["--time", "2200-01-01"], "reject_newer_than"),
         (pprof.write({"a": 1}), ["--kind", "wall"], "leave out --kind"),
+        (b"", [], "is empty"),
     ],
-    ids=["text", "perf.data", "label", "rate", "time", "future", "kind"],
+    ids=["text", "perf.data", "label", "rate", "time", "future", "kind", "empty"],
 )
 def test_a_mistake_is_named_and_stores_nothing(shared_serve, upload, content, flags, cause):
     result = upload(content, *flags, check=False)
@@ -115,3 +116,24 @@ def test_a_file_older_than_the_retention_suggests_time_now(launch, tmp_path):
     assert result.returncode == 1
     assert "older than the retention" in result.stderr
     assert "--time now" in result.stderr
+
+
+def test_go_stacks_can_be_left_as_they_were_cut(shared_serve, upload):
+    data = corpus.read("pprof/go-heap-inuse-generics.pb.gz")
+
+    def deepest(*flags):
+        label = f"flags={len(flags)}"
+        upload(data, "--label", label, *flags)
+        selector = f'{{service_name="{upload.service}",flags="{len(flags)}"}}'
+        return max(s.count(";") for s in shared_serve.client.stacks(selector, HEAP, start=1))
+
+    assert deepest("--no-repair") < deepest()
+
+
+def test_a_file_too_large_for_the_servers_memory_goes_in_parts(launch, tmp_path):
+    entry = corpus.entry("pprof/go-cpu-large.pb.gz")
+    path = tmp_path / "large.pb.gz"
+    path.write_bytes(corpus.read(entry["file"]))
+    server = launch(Serve, "--memory-limit", "128MiB")
+    server.cli("upload", path, "--service", "large", "--time", "now-1m")
+    assert server.client.total() == entry["sample_types"][0]["total"]

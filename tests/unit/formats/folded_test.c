@@ -140,6 +140,8 @@ static void other_content_is_not_taken_for_stacks(void **state)
                        "JSON follows line 1");
     format_rig_refuses(rig, FORMAT_DETECT, BYTES("PERFILE2\x68\0\0"), "perf script");
     format_rig_refuses(rig, FORMAT_DETECT, BYTES("goroutine profile: total 4\n"), "debug=1");
+    format_rig_refuses(rig, FORMAT_DETECT, BYTES("threadcreate profile: total 5\n"), "debug=1");
+    format_rig_refuses(rig, FORMAT_DETECT, BYTES("<html>Bad Gateway\n<hr> nginx 1.25"), "web page");
     format_rig_refuses(rig, FORMAT_DETECT, BYTES("\1\2\3"), "not text, JFR, pprof or OTLP");
     use_rate(rig, 0);
     assert_string_equal(format_rig_read(rig, FORMAT_DETECT, BYTES("{main};[unknown] 2")),
