@@ -90,6 +90,7 @@ static void attach(struct exchange *exchange, const struct match *match)
     exchange->request.route = match->route;
     exchange->request.state = mount->state;
     exchange->body_arena = arena_with_budget(mount->budget, SIZE_MAX);
+    exchange->body_arena.limit_bytes -= mount->reserved_bytes;
 
     size_t stated = match->route->body_limit_bytes ? match->route->body_limit_bytes
                     : mount->body_limit_bytes      ? mount->body_limit_bytes

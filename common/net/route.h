@@ -100,6 +100,10 @@ struct mount {
     /* Optional. Hears of each request that is refused before its handler runs: no tenant, too
      * large, damaged gzip, overload. request->tenant may be NULL. Any thread; must be quick. */
     void (*on_refusal)(const struct request *request, const struct err *err);
+
+    /* How much of the budget the service keeps for itself. A request that needs any of that can
+     * never fit, so it is refused for good instead of being told to retry. */
+    size_t reserved_bytes;
 };
 
 /* Copies `mount`. Fails with ERR_EXISTS if a method and path are taken. Any thread. */

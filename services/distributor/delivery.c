@@ -102,7 +102,8 @@ static void describe_failure(const struct parcel *parcel, const struct err *err,
     *out = err->code == ERR_TIMEOUT && parcel->last_failure.code ? parcel->last_failure : *err;
     if (out->code == ERR_TIMEOUT)
         out->code = ERR_UNAVAILABLE;
-    err_prefix(out, "the profiles could not be stored");
+    err_prefix(out, err_retryable(out->code) ? "the profiles could not be stored"
+                                             : "the segment-writer refused the profiles");
 }
 
 static void parcel_on_answer(struct rpc_call *call, const struct err *err)

@@ -131,6 +131,8 @@ static bool mount_routes(struct distributor *self, const struct config *config, 
         .state = self,
         .pool = self->pool,
         .budget = context->budget,
+        /* As much again is for the small requests that come meanwhile. */
+        .reserved_bytes = 2 * cardinality_bytes(context),
         .body_limit_bytes = config->max_write_bytes,
         .body_limit_flag = "--max-write-size",
         .on_refusal = intake_note_refusal,
@@ -153,7 +155,6 @@ static bool assemble(struct distributor *self, struct err *err)
         return err_set(err, ERR_INVALID, "--write-timeout and --max-write-size must be above 0");
     self->write_timeout_ns = MIN(config->write_timeout_ns, MAX_TIMEOUT_NS);
     self->writer_timeout_ns = MIN(config->writer_timeout_ns, MAX_TIMEOUT_NS);
-    self->request_bytes = context->budget->limit_bytes - 2 * cardinality_bytes(context);
     self->pool = pool_new("distributor", pool_cpu_count(), DECODE_QUEUE);
     self->ledger = ledger_new((size_t)config->distributors);
     self->rejections = rejections_new();

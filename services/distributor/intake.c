@@ -107,7 +107,6 @@ void intake_start(struct request *request, const struct protocol_binding *bindin
         return;
     }
     int64_t now_ns = clock_monotonic_ns();
-    request->arena->limit_bytes = MIN(request->arena->limit_bytes, distributor->request_bytes);
     self->request = request;
     self->distributor = distributor;
     self->binding = binding;
@@ -269,7 +268,7 @@ static void intake_on_delivered(struct delivery *delivery, const struct err *err
 {
     struct intake *self = CONTAINER_OF(delivery, struct intake, delivery);
     if (err)
-        intake_fail(self, REASON_NOT_STORED, err);
+        intake_fail(self, reason_of(err) == REASON_MEMORY ? REASON_MEMORY : REASON_NOT_STORED, err);
     else
         self->binding->acknowledge(self->request, self->receipt);
 }

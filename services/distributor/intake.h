@@ -25,9 +25,6 @@ struct distributor {
     struct ledger *ledger;
     struct cardinality *cardinality;
     struct rejections *rejections;
-    /* What one request may use. It is free whenever nothing else is going on, so that a request
-     * which can never fit is refused for good, and not told to retry. */
-    size_t request_bytes;
     int64_t write_timeout_ns;
     int64_t writer_timeout_ns;
 };

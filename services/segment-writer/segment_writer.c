@@ -126,7 +126,8 @@ static bool assemble(struct segment_writer *self, const struct service_context *
         return err_set(err, ERR_OVERLOADED, "out of memory");
     self->reserved_bytes = flushing.memory_bytes;
 
-    struct mount mount = {routes, COUNT_OF(routes), self, self->pool, context->budget};
+    struct mount mount = {routes,     COUNT_OF(routes), self,
+                          self->pool, context->budget,  .reserved_bytes = self->reserved_bytes};
     return choose_interval(context, &flushing.interval_ns, err) &&
            flusher_new(&flushing, &self->flusher, err) &&
            probe_new(&self->store, &self->probe, err) && router_mount(context->router, &mount, err);

@@ -1,5 +1,7 @@
 """A push is acknowledged only when its object is in the bucket and in the index."""
 
+import base64
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -74,3 +76,22 @@ def test_pushes_share_a_flush_and_sigterm_completes_it(launch):
     assert [push.result().status for push in pushes] == [200] * 3
     assert len(list(serve.bucket_dir.glob("segments/*"))) == 1
     assert serve.start().client.total() == 3
+
+
+def test_a_write_fits_in_the_writers_memory_or_is_refused_for_good(launch):
+    flags = {"segment-writer": ["--memory-limit", "32MiB"], "distributor": IMPATIENT}
+    cluster = launch(Cluster, metastores=1, flags=flags)
+    push_until_stored(cluster.client, pprof.write({"main": 1}))
+    budget = cluster.writers[0].metric("flarestack_memory_budget_bytes", part="segment-writer")
+    statuses = []
+    for share in 0.25, 0.44, 0.6:
+        # Names that do not compress, of 1,000 random bytes each.
+        names = [
+            base64.b64encode(os.urandom(1000)).decode() for _ in range(int(budget * share / 1000))
+        ]
+        reply = cluster.client.push(pprof.write(dict.fromkeys(names, 1), compress=False))
+        statuses.append(reply.status)
+    assert statuses == [200, 413, 413]
+    assert "segment-writer" in reply.text and "--memory-limit" in reply.text
+    listed = request(cluster.distributor.address, "GET", "/ingest/rejections").json()
+    assert listed["rejections"][0]["reason"] == "memory_limit"
