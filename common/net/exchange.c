@@ -18,6 +18,7 @@
 
 /* The pace that a body must keep while others wait for its memory, and an answer always. */
 #define PACE_GRACE_NS (2 * NS_PER_SECOND)
+#define LEAST_GRACE_NS (250 * NS_PER_MS) /* A long round trip. */
 #define BODY_NS_PER_BYTE (NS_PER_SECOND / (int64_t)(64 * KIB))
 #define ANSWER_NS_PER_BYTE (NS_PER_SECOND / (int64_t)(32 * KIB))
 
@@ -378,7 +379,11 @@ void exchange_post_answer(struct exchange *exchange)
 static void check_body_pace(struct exchange *exchange, int64_t now_ns)
 {
     int64_t timeout_ns = exchange->server->config.client_timeout_ns;
-    int64_t allowed_ns = PACE_GRACE_NS + (int64_t)exchange->received_bytes * BODY_NS_PER_BYTE;
+    /* Time in the queue uses up the grace, or each stalled sender in it would cost the others the
+     * whole of it. A live one has filled the socket's buffers meanwhile, and starts at speed. */
+    int64_t waited_ns = exchange->entered_ns - exchange->request.started_ns;
+    int64_t allowed_ns = MAX(PACE_GRACE_NS - waited_ns, LEAST_GRACE_NS) +
+                         (int64_t)exchange->received_bytes * BODY_NS_PER_BYTE;
     /* The first bytes get one period in all, since a trickle of them cannot be evicted otherwise.
      */
     int64_t since_ns =

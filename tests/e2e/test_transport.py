@@ -462,6 +462,14 @@ def test_announcing_a_body_reserves_nothing(small):
         assert small.metric("flarestack_evictions_total") == 0
 
 
+def test_stalled_senders_in_the_queue_do_not_each_get_the_whole_grace(small):
+    with contextlib.ExitStack() as stack:
+        for _ in range(6):
+            stack.enter_context(small.connect(head("/body", 4 * MIB) + bytes(10_000)))
+        wait_for(lambda: small.metric("flarestack_requests_waiting"))
+        assert small.post("/body", noise(MIB)).body == noise(MIB)
+
+
 def test_a_slow_body_yields_its_memory_to_one_that_waits(small):
     with small.connect(head("/body", 4 * MIB) + bytes(10_000)) as slow:
         wait_for(lambda: small.metric("flarestack_memory_used_bytes", part="transport") > MIB)
