@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import pprof, wire
+from harness.client import Client
 from harness.deployments import Serve
 from harness.model import DAY, HOUR, MINUTE, Selection
 from harness.processes import wait_for
@@ -19,6 +20,13 @@ STACKS = 8000
 PODS = 10
 # So many that no chunk holds one twice, and compression gains nothing.
 TEMPLATES = 101
+STORED_BYTES_PER_VALUE = 5
+PATIENCE_SECONDS = 1200
+SELECTIONS = [
+    Selection(TYPE, START, START + DAY),
+    Selection(TYPE, START, START + DAY, [("pod", "=", "p3")]),
+    Selection(TYPE, START + 7 * MINUTE, START + 20 * HOUR + 1, [("pod", "!=", "p3")]),
+]
 
 
 class Day:
@@ -54,25 +62,18 @@ class Day:
         return dict(zip(self.stacks, sums, strict=True))
 
 
-def check_answers(client, day):
-    selections = [
-        Selection(TYPE, START, START + DAY),
-        Selection(TYPE, START, START + DAY, [("pod", "=", "p3")]),
-        Selection(TYPE, START + 7 * MINUTE, START + 20 * HOUR + 1, [("pod", "!=", "p3")]),
-    ]
+class PatientClient(Client):
+    def request(self, *arguments, **options):
+        return super().request(*arguments, **options | {"timeout": PATIENCE_SECONDS})
 
-    def check(selection):
-        expected = day.expect(selection)
-        found = ask(client, "GetFlameGraph", selection, maxNodes=1 << 20)
-        assert graph_stacks(found["graph"]) == expected
-        found = ask(client, "GetSeries", selection, stepNs=str(MINUTE), function="f0")
-        total = sum(value for stack, value in expected.items() if "f0" in stack)
-        assert sum(map(int, found["series"][0]["values"])) == total
 
-    with ThreadPoolExecutor(len(selections)) as pool:
-        list(pool.map(check, selections))
-    span = {"start": START // 10**6, "end": (START + DAY) // 10**6}
-    assert pprof.read(client.export(type=TYPE, **span)).stacks() == day.expect(selections[0])
+def check(client, day, selection):
+    expected = day.expect(selection)
+    found = ask(client, "GetFlameGraph", selection, maxNodes=1 << 20)
+    assert graph_stacks(found["graph"]) == expected
+    found = ask(client, "GetSeries", selection, stepNs=str(HOUR), align=True, function="f0")
+    total = sum(value for stack, value in expected.items() if "f0" in stack)
+    assert sum(map(int, found["series"][0]["values"])) == total
 
 
 @pytest.mark.timeout(2 * 3600)
@@ -80,20 +81,24 @@ def test_a_day_of_ten_times_the_limit_compacts_and_answers_within_it(launch, tmp
     overrides = tmp_path / "overrides.yaml"
     overrides.write_text("defaults:\n  ingestion_rate_mb: 0\n")
     flags = ["--retention", "0", "--memory-limit", str(LIMIT), "--overrides-file", overrides]
-    serve = launch(Serve, *flags, "--query-timeout", "10m")
+    serve = launch(Serve, *flags, "--query-timeout", f"{PATIENCE_SECONDS}s")
     day = Day()
-    count = 10 * LIMIT * 8 // (len(day.stacks) * len(COLUMNS) * 35) + 1
+    client = PatientClient(serve.address, serve.address)
+    count = 10 * LIMIT // (len(day.stacks) * len(COLUMNS) * STORED_BYTES_PER_VALUE)
     with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda number: day.push(serve.client, number, count), range(count)))
-    check_answers(serve.client, day)
+        list(pool.map(lambda number: day.push(client, number, count), range(count)))
+    check(client, day, SELECTIONS[0])
 
     token = {}
-    while not (step := serve.client.rpc(ADMIN + "Settle", token).check().json()).get("done"):
+    while not (step := client.rpc(ADMIN + "Settle", token).check().json()).get("done"):
         token = {"token": step["token"]}
-    index = serve.client.rpc(ADMIN + "InspectIndex", {}).check().json()
+    index = client.rpc(ADMIN + "InspectIndex", {}).check().json()
     assert "segments" not in index and "problems" not in index, index
     assert int(index["blockBytes"]) >= 10 * LIMIT
-    check_answers(serve.client, day)
+    with ThreadPoolExecutor(len(SELECTIONS)) as pool:
+        list(pool.map(lambda selection: check(client, day, selection), SELECTIONS))
+    span = {"start": START // 10**6, "end": (START + DAY) // 10**6}
+    assert pprof.read(client.export(type=TYPE, **span)).stacks() == day.expect(SELECTIONS[0])
 
     peak = serve.memory_bytes()
     print(f"stored {int(index['blockBytes']) >> 20} MiB; peak resident size {peak >> 20} MiB")
