@@ -1,8 +1,7 @@
-/* Encoded, a table is four lists of varints, each after its count: label sets, cells with their
- * exemplars, other events, and snapshots. */
+/* Encoded, a table is five lists of varints, each after its count: label sets, cells with their
+ * exemplars, other events, snapshots, and covered spans. */
 #include "common/profile/cell_table.h"
 
-#include "common/profile/grid.h"
 #include "common/profile/paths.h"
 
 bool cell_table_init(struct cell_table *table, struct arena *arena)
@@ -23,6 +22,14 @@ struct cell *cell_table_at(struct cell_table *table, uint32_t group, uint32_t st
     if (table->latest_cell == table->cells.count)
         table->cells.items[table->cells.count++] = (struct cell){.group = group, .step = step};
     return &table->cells.items[table->latest_cell];
+}
+
+bool cell_table_cover(struct cell_table *table, uint32_t group, struct time_range span)
+{
+    while (table->covered.count <= group)
+        if (!VEC_PUSH(table->arena, &table->covered, (struct coverage){.arena = table->arena}))
+            return false;
+    return coverage_add(&table->covered.items[group], span);
 }
 
 bool cell_prefers(const struct cell_table *table, const struct cell *cell,
@@ -76,6 +83,21 @@ static void encode_event(const struct event *event, struct buffer *out)
     }
 }
 
+static void encode_covered(const struct cell_table *table, struct buffer *out)
+{
+    size_t count = 0;
+    VEC_EACH(coverage, &table->covered)
+        count += coverage->spans.count;
+    buffer_varint(out, count);
+    for (size_t group = 0; group < table->covered.count; group++) {
+        VEC_EACH(span, &table->covered.items[group].spans) {
+            buffer_varint(out, group);
+            buffer_zigzag(out, span->from_ns);
+            buffer_zigzag(out, span->to_ns);
+        }
+    }
+}
+
 void cell_table_encode(const struct cell_table *table, struct buffer *out)
 {
     buffer_varint(out, table->label_sets.sets.count);
@@ -110,6 +132,7 @@ void cell_table_encode(const struct cell_table *table, struct buffer *out)
         buffer_varint(out, snapshot->group);
         buffer_varint(out, (uint64_t)snapshot->weight_ms << 1 | snapshot->stated);
     }
+    encode_covered(table, out);
 }
 
 struct merge {
@@ -216,6 +239,16 @@ static bool merge_snapshot(struct merge *m)
            arena_error(m->table->arena, m->err);
 }
 
+static bool merge_span(struct merge *m)
+{
+    uint32_t group;
+    struct time_range span;
+    if (!read_set(m, &group) || !reader_zigzag(&m->r, &span.from_ns) ||
+        !reader_zigzag(&m->r, &span.to_ns))
+        return answer_malformed(m->err);
+    return cell_table_cover(m->table, group, span) || arena_error(m->table->arena, m->err);
+}
+
 static bool merge_list(struct merge *m, bool (*merge_item)(struct merge *m))
 {
     uint32_t count;
@@ -234,5 +267,5 @@ bool cell_table_merge(struct cell_table *table, struct bytes encoded, uint32_t s
     struct merge m = {table, reader_of(encoded), &scratch, .step_count = step_count, .err = err};
     return merge_list(&m, merge_label_set) && merge_list(&m, merge_cell) &&
            merge_list(&m, merge_event) && merge_list(&m, merge_snapshot) &&
-           (!reader_left(&m.r) || answer_malformed(err));
+           merge_list(&m, merge_span) && (!reader_left(&m.r) || answer_malformed(err));
 }

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "common/profile/event.h"
+#include "common/profile/grid.h"
 #include "common/profile/labels.h"
 #include "common/profile/tally.h"
 
@@ -35,6 +36,7 @@ struct cell_table {
     VEC(struct cell) cells;
     VEC(struct event) events;
     VEC(struct snapshot) snapshots;
+    VEC(struct coverage) covered; /* By group, for means that are taken apart. May be short. */
 
     struct intern cell_keys;
     uint32_t latest_cell;
@@ -51,6 +53,9 @@ static inline void cell_add(struct cell *cell, __int128 value, __int128 self, ui
     cell->self = self ? wide_add(cell->self, self) : cell->self;
     cell->count += count;
 }
+
+/* Adds to the time that the group's snapshots stand for. */
+bool cell_table_cover(struct cell_table *table, uint32_t group, struct time_range span) MUST_USE;
 
 /* Whether the event would be a better exemplar than the cell's. Its labels play no part. */
 bool cell_prefers(const struct cell_table *table, const struct cell *cell,

@@ -44,7 +44,7 @@ static bool takes_sum(void *context, const struct dataset *dataset, const struct
     const Backend__Query *wire = c->query->wire;
     /* Where rows' totals would do for a mean, they are cheaper than a sum's samples. */
     bool suits = query_is_mean(c->query)
-                     ? c->reads_samples
+                     ? c->reads_samples && !wire->apart
                      : wire->aggregation == BACKEND__AGGREGATION__AGGREGATION_SUM;
     return suits && !wire->events && grouper_takes_sum(&c->grouper, dataset, sum);
 }
@@ -212,6 +212,8 @@ static bool add_to_mean(struct charter *c, const struct scan_piece *piece,
                         const struct share *share)
 {
     const struct query *q = c->query;
+    if (q->wire->apart && !cell_table_cover(&c->table, share->group, snapshot_stretch(piece)))
+        return false;
     for (struct weighing w = {0}; query_weigh(q, piece, &w); w.step++)
         if (!add_to_cell(c, share, w.step, w.weight_ms, 0))
             return false;

@@ -128,7 +128,7 @@ bool query_accepts_link(const struct query *q, const struct scan_piece *piece, s
 }
 
 /* A gap ends with the row's own millisecond, so that a range which holds the row sees it. */
-static struct time_range stretch_of(const struct scan_piece *piece)
+struct time_range snapshot_stretch(const struct scan_piece *piece)
 {
     int64_t at_ns = piece->row->time_ns / NS_PER_MS * NS_PER_MS;
     int64_t length_ns = MIN(piece->weight_ms * NS_PER_MS, SNAPSHOT_MAX_WEIGHT_NS);
@@ -153,7 +153,7 @@ bool query_weigh(const struct query *q, const struct scan_piece *piece, struct w
         *next = (struct weighing){step, piece->weight_ms};
         return is_new && piece->weight_ms;
     }
-    struct time_range stretch = stretch_of(piece);
+    struct time_range stretch = snapshot_stretch(piece);
     struct time_range inside = time_range_intersect(stretch, q->grid.range);
     if (inside.from_ns >= inside.to_ns)
         return false;
@@ -243,7 +243,8 @@ static bool relay_piece(void *context, const struct scan_piece *piece, struct er
         return true;
     q->kind = MAX(q->kind, piece->kind);
     relay->used_sums |= piece->sum != NULL;
-    if (query_is_mean(q) && !relay->used_sums && !coverage_add(&q->covered, stretch_of(piece)))
+    if (query_is_mean(q) && !relay->used_sums &&
+        !coverage_add(&q->covered, snapshot_stretch(piece)))
         return arena_error(q->covered.arena, err);
     return !relay->visitor || relay->visitor->piece(relay->visitor->context, piece, err);
 }

@@ -78,6 +78,9 @@ static inline bool query_filters_links(const struct query *query)
 /* Whether the sample belongs to the spans and traces that were asked for. */
 bool query_accepts_link(const struct query *query, const struct scan_piece *piece, size_t sample);
 
+/* The time that a row stands for, in a scan that has used no sums. */
+struct time_range snapshot_stretch(const struct scan_piece *piece);
+
 /* What a row of a mean weighs in one step. */
 struct weighing {
     uint32_t step;

@@ -6,6 +6,7 @@ import os
 import random
 import time
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
@@ -18,6 +19,7 @@ from harness.queries import ADMIN, ask, graph_stacks, series_cells, series_steps
 SEEDS = [int(seed) for seed in os.environ.get("MODEL_SEEDS", "1 2").split()]
 STEPS = int(os.environ.get("MODEL_STEPS", "60"))
 
+SERVICES = ["shop", "cart", "mail"]
 FUNCTIONS = ["main", "net/http.serve", "db.query", "db.scan", "gc", "other", "größe"]
 SERIES_MATCHERS = [
     ("service_name", "=", "shop"),
@@ -76,7 +78,7 @@ class History:
         r = self.random
         kind = r.choice(list(AGGREGATIONS))
         labels = {
-            "service_name": r.choices(["shop", "cart", "mail"], [6, 2, 1])[0],
+            "service_name": r.choices(SERVICES, [6, 2, 1])[0],
             "version": r.choice(["v1", "v2"]),
             "pod": r.choice(["p0", "p1", "p2"]),
         }
@@ -190,6 +192,18 @@ class History:
                 expected[labels["service_name"]] += value
         assert {s["service"]: int(s["matched"]) for s in answer.get("services", [])} == expected
 
+    def check_services(self, client, model, selection, aggregation):
+        """Each service is shown as if it were selected alone."""
+        answer = self.ask(client, "ListServices", selection, aggregation)
+        got = {
+            s["name"]: int(s.get("cost", {}).get("total", 0)) for s in answer.get("services", [])
+        }
+        expected = {}
+        for name in SERVICES:
+            alone = replace(selection, matchers=[*selection.matchers, ("service_name", "=", name)])
+            expected[name] = sum(model.stacks(alone, aggregation).values())
+        assert_close(got, expected)
+
     def check_pyroscope(self, client, model, selection, aggregation):
         """Its ranges are milliseconds, and include their end."""
         plain = Selection(selection.type, selection.from_ns, selection.to_ns, selection.matchers)
@@ -217,7 +231,7 @@ class History:
 
     def check(self, count):
         checks = [self.check_graph, self.check_series] * 2
-        checks += [self.check_search, self.check_pyroscope, self.check_listing]
+        checks += [self.check_search, self.check_services, self.check_pyroscope, self.check_listing]
         for _ in range(count):
             self.random.choice(checks)(*self.tenant(), *self.invent_selection())
 

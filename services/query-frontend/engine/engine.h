@@ -137,8 +137,8 @@ struct series_options {
     struct text_list group_by; /* Series, derived and sample labels. */
     enum aggregation aggregation;
     /* Groups share the time that a mean divides by, and the instant of a peak or last, so that they
-     * add up to the whole. With this, each is what it would be if selected alone, at the price of a
-     * query for each. It suits services. */
+     * add up to the whole. With this, each is what it would be if selected alone; a peak or last
+     * then costs a query for each. It suits services. */
     bool apart;
     struct bytes function;     /* Only the cost of this function, recursion counted once. */
     enum event_kind exemplars; /* With sums and averages. */

@@ -39,6 +39,7 @@ static bool set_options(struct ask *ask, const struct series_options *options, s
         return err_set(err, ERR_INVALID, "a mean, a peak or a last value has no exemplars");
     ask->query.function = to_wire(options->function);
     ask->query.events = wire_events(options->exemplars);
+    ask->query.apart = options->apart && aggregation == AGGREGATE_MEAN;
     ask->query.sample_times = options->sample_times;
     if (options->sample_times && ask->rows.from_ns < ask->rows.to_ns)
         ask->rows = time_range_widen(ask->rows, LONGEST_RECORDING_NS);
@@ -67,7 +68,8 @@ static int compare_cells(const void *left, const void *right, void *sets)
                               : labels_compare(labels[a->group], labels[b->group]);
 }
 
-/* Leaves in each cell what its point will show. The groups of a step add up to its rounded mean. */
+/* Leaves in each cell what its point will show. Unless they are apart, the groups of a step add
+ * up to its rounded mean. */
 static bool narrow_cells(struct answer *answer, const struct grid *grid, struct err *err)
 {
     struct cell_table *table = &answer->cells;
@@ -76,10 +78,14 @@ static bool narrow_cells(struct answer *answer, const struct grid *grid, struct 
         qsort_r(cells, table->cells.count, sizeof *cells, compare_cells,
                 table->label_sets.sets.items);
     struct narrowing values = {0}, selves = {0};
+    VEC_EACH(coverage, &table->covered)
+        coverage_tidy(coverage);
     for (size_t i = 0; i < table->cells.count; i++) {
-        if (i == 0 || cells[i].step != cells[i - 1].step)
+        bool is_apart = cells[i].group < table->covered.count;
+        if (i == 0 || cells[i].step != cells[i - 1].step || is_apart)
             values = selves = (struct narrowing){
-                coverage_ms(&answer->covered, grid_step_range(grid, cells[i].step))};
+                coverage_ms(is_apart ? &table->covered.items[cells[i].group] : &answer->covered,
+                            grid_step_range(grid, cells[i].step))};
         int64_t value, self;
         if (!tally_narrow(&values, cells[i].value, &value, err) ||
             !tally_narrow(&selves, cells[i].self, &self, err))
@@ -221,9 +227,9 @@ bool engine_series(struct engine *engine, struct engine_context *context,
                    const struct selection *selection, const struct series_options *options,
                    struct series_result *out, struct err *err)
 {
-    bool adds_up =
-        options->aggregation == AGGREGATE_SUM || options->aggregation == AGGREGATE_AVERAGE;
-    if (!options->apart || !options->group_by.count || adds_up)
+    bool at_instants =
+        options->aggregation == AGGREGATE_PEAK || options->aggregation == AGGREGATE_LAST;
+    if (!options->apart || !options->group_by.count || !at_instants)
         return series_together(engine, context, selection, options, out, err);
     /* One timeout for all the queries. */
     int64_t own_deadline_ns = context->deadline_ns;
