@@ -156,7 +156,7 @@ static bool lay_out(struct tree_builder *builder, struct arena *arena, struct tr
 bool tree_builder_finish(struct tree_builder *builder, int64_t divisor, struct arena *arena,
                          struct tree *out, struct err *err)
 {
-    struct tree tree;
+    struct tree tree = {0};
     if (!lay_out(builder, arena, &tree))
         return arena_error(builder->runs.arena->failure ? builder->runs.arena : arena, err);
     const struct tally *wide =
