@@ -2,6 +2,28 @@
 
 #include <inttypes.h>
 
+#include "common/profile/regex.h"
+
+/* A deletion stays for good, so an expression that ran away on one label's value would fail its
+ * tenant's queries and compaction for good. */
+static bool parse_selector(struct arena *arena, const char *text, struct selector *out,
+                           struct err *err)
+{
+    if (!selector_parse(arena, bytes_of(text), out, err))
+        return false;
+    struct matcher *matchers = ARENA_ARRAY(arena, struct matcher, out->count);
+    if (!matchers)
+        return arena_error(arena, err);
+    for (size_t i = 0; i < out->count; i++) {
+        matchers[i] = out->matchers[i];
+        if (matchers[i].regex &&
+            !regex_compile(arena, matchers[i].value, REGEX_WHOLE_SURELY, &matchers[i].regex, err))
+            return false;
+    }
+    out->matchers = matchers;
+    return true;
+}
+
 bool deletions_parse(struct arena *arena, Stored__Deletion *const *stored, size_t count,
                      struct deletion **out, struct err *err)
 {
@@ -11,7 +33,7 @@ bool deletions_parse(struct arena *arena, Stored__Deletion *const *stored, size_
     for (size_t i = 0; i < count; i++) {
         deletions[i].id = stored[i]->id;
         deletions[i].range = (struct time_range){stored[i]->from, stored[i]->to};
-        if (!selector_parse(arena, bytes_of(stored[i]->selector), &deletions[i].selector, err))
+        if (!parse_selector(arena, stored[i]->selector, &deletions[i].selector, err))
             return err_wrap(err, "deletion %" PRIu64, stored[i]->id);
     }
     return true;

@@ -10,6 +10,7 @@
 
 #define HEAP_LIMIT_KIB 4096
 #define MAX_GROUPS 100
+#define STEADY_WORKSPACE_INTS (64 * KIB)
 /* Holds PCRE2's contexts and its first 20 KiB of backtracking frames, so most matches never
  * reach malloc. */
 #define MATCH_STACK_BYTES (28 * KIB)
@@ -30,6 +31,7 @@ struct regex {
     enum shortcut shortcut;
     VEC(struct bytes) words; /* Sorted. */
     pcre2_code *code;        /* NULL for a list of words that is too long for PCRE2. */
+    pcre2_code *steady_code; /* For REGEX_WHOLE_SURELY. */
     uint32_t group_count;
 };
 
@@ -140,7 +142,7 @@ static bool compile_code(struct arena *arena, struct regex *regex, struct err *e
 
     uint32_t options = PCRE2_UTF | PCRE2_MATCH_INVALID_UTF | PCRE2_DOTALL | PCRE2_DOLLAR_ENDONLY |
                        PCRE2_NEVER_BACKSLASH_C | PCRE2_NEVER_UCP | PCRE2_DUPNAMES;
-    if (regex->mode == REGEX_WHOLE)
+    if (regex->mode != REGEX_SEARCH)
         options |= PCRE2_ANCHORED | PCRE2_ENDANCHORED;
     int problem;
     size_t offset;
@@ -164,7 +166,12 @@ static bool compile_code(struct arena *arena, struct regex *regex, struct err *e
         return err_set(err, ERR_INVALID,
                        "invalid regular expression \"%.*s\": back references are not supported",
                        BYTES_ARG(regex->pattern));
-    return true;
+    if (regex->mode != REGEX_WHOLE_SURELY || regex->shortcut)
+        return true;
+    options &= ~(PCRE2_MATCH_INVALID_UTF | PCRE2_ENDANCHORED);
+    regex->steady_code = pcre2_compile(regex->pattern.data, regex->pattern.size,
+                                       options | PCRE2_NO_AUTO_POSSESS, &problem, &offset, context);
+    return regex->steady_code || arena_error(arena, err);
 }
 
 bool regex_compile(struct arena *arena, struct bytes pattern, enum regex_mode mode,
@@ -230,7 +237,7 @@ static bool match_run(const struct regex *regex, struct bytes text, size_t from,
     match->offsets = pcre2_get_ovector_pointer(match->data);
     match->group_count = result > 0 ? (size_t)result : result == 0 ? MAX_GROUPS : 0;
     /* PCRE2 anchors to the valid stretches of a text that is not UTF-8. */
-    if (result >= 0 && regex->mode == REGEX_WHOLE &&
+    if (result >= 0 && regex->mode != REGEX_SEARCH &&
         (match->offsets[0] != 0 || match->offsets[1] != text.size))
         match->group_count = 0;
     if (result >= 0 || result == PCRE2_ERROR_NOMATCH)
@@ -261,6 +268,22 @@ static bool shortcut_test(const struct regex *regex, struct bytes text)
     }
 }
 
+/* False if this engine cannot tell either. */
+static bool steady_test(const struct regex *regex, struct bytes text, bool *matched)
+{
+    int *workspace = malloc(STEADY_WORKSPACE_INTS * sizeof *workspace);
+    pcre2_match_data *data = pcre2_match_data_create(1, NULL);
+    int result = PCRE2_ERROR_NOMEMORY;
+    if (workspace && data)
+        result = pcre2_dfa_match(regex->steady_code, text.size ? text.data : (const uint8_t *)"",
+                                 text.size, 0, 0, data, NULL, workspace, STEADY_WORKSPACE_INTS);
+    /* It gives the longest match, which may stop short of the end. */
+    *matched = result >= 0 && pcre2_get_ovector_pointer(data)[1] == text.size;
+    pcre2_match_data_free(data);
+    free(workspace);
+    return result >= 0 || result == PCRE2_ERROR_NOMATCH;
+}
+
 bool regex_test(const struct regex *regex, struct bytes text, bool *matched, struct err *err)
 {
     if (regex->shortcut) {
@@ -271,7 +294,7 @@ bool regex_test(const struct regex *regex, struct bytes text, bool *matched, str
     bool finished = match_run(regex, text, 0, &match, err);
     *matched = match.group_count != 0;
     pcre2_match_data_free(match.data);
-    return finished;
+    return finished || (regex->steady_code && steady_test(regex, text, matched));
 }
 
 /* Takes "name" or "{name}" off the front of *rest. Empty, taking nothing, if neither is there. */
@@ -370,7 +393,7 @@ bool regex_replace_all(const struct regex *regex, struct bytes text, struct byte
         pcre2_match_data_free(match.data);
         if (!finished)
             return false;
-        if (!match.group_count || regex->mode == REGEX_WHOLE)
+        if (!match.group_count || regex->mode != REGEX_SEARCH)
             break;
         from = MAX(end, from + 1);
         while (from < text.size && (text.data[from] & 0xc0) == 0x80)

@@ -11,6 +11,9 @@
 enum regex_mode {
     REGEX_WHOLE,  /* It must match the whole text, as in selectors and relabeling. */
     REGEX_SEARCH, /* It may match anywhere in the text, as in pprof's -focus. */
+    /* As REGEX_WHOLE, for an expression that nobody can take back, such as a deletion's. Where it
+     * runs away, regex_test() goes on with a slower engine that does not backtrack. */
+    REGEX_WHOLE_SURELY,
 };
 
 struct regex;

@@ -1,6 +1,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdint.h>
+#include <stdio.h>
 
 #include "common/profile/regex.h"
 
@@ -110,6 +111,29 @@ static void every_match_is_replaced(void **state)
     }
 }
 
+/* With one step allowed, nearly every text goes to the second engine. */
+static void the_engine_for_runaways_agrees_with_the_first(void **state)
+{
+    static const char *const parts[] = {
+        "", "a", "b+", "a*?", ".*", ".", "|", "(a|ab)", "(a+b?)+", "[^a]{1,2}", "(b|)*", "\\b", "$",
+    };
+    static const char *const texts[] = {"", "a", "ab", "aab", "abb", "ba", "aé", "b a", "a\n"};
+    const size_t count = COUNT_OF(parts);
+    for (size_t i = 0; i < count * count * count; i++) {
+        char pattern[64];
+        snprintf(pattern, sizeof pattern, "%s%s%s", parts[i % count], parts[i / count % count],
+                 parts[i / count / count]);
+        for (size_t t = 0; t < COUNT_OF(texts); t++) {
+            bool expected = matches(pattern, REGEX_WHOLE, texts[t]);
+            regex_set_step_limit(1);
+            bool found = matches(pattern, REGEX_WHOLE_SURELY, texts[t]);
+            regex_set_step_limit(0);
+            if (found != expected)
+                fail_msg("%s on \"%s\"", pattern, texts[t]);
+        }
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -117,6 +141,7 @@ int main(void)
         cmocka_unit_test(shortcuts_agree_with_the_engine),
         cmocka_unit_test(a_very_long_list_of_words_works),
         cmocka_unit_test(a_runaway_is_refused_with_its_setting),
+        cmocka_unit_test(the_engine_for_runaways_agrees_with_the_first),
         cmocka_unit_test(templates_expand_groups),
         cmocka_unit_test(every_match_is_replaced),
     };
