@@ -3,7 +3,8 @@
  * The first pass unites their stacks; the second streams their rows in order, counting equal
  * identities once and leaving out what was deleted, with every string that only it used. Work
  * that passes the arena's limit or the size cap is done again in halves: by time, which never
- * separates equal timestamps, or at a single instant by sources. */
+ * separates equal timestamps, or where that cannot help by sources. The outputs then overlap, and
+ * may share profiles, which a scan counts once. */
 #pragma once
 
 #include "common/block/deletion.h"
@@ -15,7 +16,7 @@ struct merge_options {
     const struct deletion *deletions;
     size_t deletion_count;
     size_t max_dataset_bytes;
-    bool may_copy; /* A lone source that would lose nothing is passed on as it is. */
+    bool may_copy; /* A lone, sound source that would lose nothing is passed on as it is. */
 
     void *context;
     /* Takes `arena`, a child of the merge's that holds the dataset, even when it fails. */

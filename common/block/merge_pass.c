@@ -24,6 +24,7 @@ struct input {
 struct pass {
     struct arena *arena;
     const struct merge_options *options;
+    struct arena input_arena; /* What the inputs hold for as long as they are open. */
     struct input *inputs;
     size_t input_count;
     struct stack_place *places; /* By united stack. */
@@ -151,9 +152,9 @@ static bool import_stacks(struct pass *p, struct input *in, struct symbols *symb
     if (!dataset_load_stacks(&scratch, &in->dataset, true, &table, p->err))
         return false;
     size_t first_bytes = ((size_t)table.node_count + 1) * sizeof *in->first_variant;
-    in->first_variant = arena_alloc(p->arena, first_bytes);
-    in->stacks = arena_alloc(p->arena, table.variant_count * sizeof *in->stacks);
-    in->label_sets = ARENA_ARRAY(p->arena, uint32_t, in->dataset.label_sets.count);
+    in->first_variant = arena_alloc(&p->input_arena, first_bytes);
+    in->stacks = arena_alloc(&p->input_arena, table.variant_count * sizeof *in->stacks);
+    in->label_sets = ARENA_ARRAY(&p->input_arena, uint32_t, in->dataset.label_sets.count);
     bool whole = !in->erasures.count && time_range_covers(p->options->range, in->dataset.range);
     bool *used = whole ? NULL : ARENA_ARRAY(&scratch, bool, table.variant_count);
     if (!in->first_variant || !in->stacks || !in->label_sets || (!whole && !used))
@@ -168,24 +169,24 @@ static bool import_stacks(struct pass *p, struct input *in, struct symbols *symb
 
 static bool open_input(struct pass *p, const struct dataset_ref *ref, size_t ahead_bytes)
 {
+    struct arena *arena = &p->input_arena;
     struct input *in = &p->inputs[p->input_count];
-    if (!dataset_open(p->arena, &ref->source, ref->where, &in->dataset, p->err) ||
-        !erasures_find(p->arena, &in->dataset, ref->last_deletion, p->options->deletions,
+    if (!dataset_open(arena, &ref->source, ref->where, &in->dataset, p->err) ||
+        !erasures_find(arena, &in->dataset, ref->last_deletion, p->options->deletions,
                        p->options->deletion_count, BYTES(""), &in->erasures, p->err))
         return false;
-    in->wants = ARENA_ARRAY(p->arena, uint8_t, in->dataset.chunks.count);
+    in->wants = ARENA_ARRAY(arena, uint8_t, in->dataset.chunks.count);
     if (!in->wants)
         return arena_error(p->arena, p->err);
-    bool any = false;
-    for (size_t i = 0; i < in->dataset.chunks.count; i++) {
-        if (time_range_overlaps(in->dataset.chunks.items[i].range, p->options->range)) {
+    for (size_t i = 0; i < in->dataset.chunks.count; i++)
+        if (time_range_overlaps(in->dataset.chunks.items[i].range, p->options->range))
             in->wants[i] = WANT_SAMPLES;
-            any = true;
-        }
-    }
-    cursor_init(&in->cursor, p->arena, &in->dataset, in->wants, ahead_bytes);
-    p->input_count += any;
-    return true;
+    cursor_init(&in->cursor, arena, &in->dataset, in->wants, ahead_bytes);
+    /* One without a row in the range is left out, so that halving an empty range ends at once. */
+    bool ok = rewind_input(p, in);
+    cursor_release(&in->cursor);
+    p->input_count += ok && !used_up(in);
+    return ok;
 }
 
 /* The united symbols and their table are gone again before the first row is written. */
@@ -307,15 +308,26 @@ static void pass_release(struct pass *p)
         cursor_release(&p->inputs[i].cursor);
     writer_release(&p->writer);
     arena_release(&p->seen_arena);
+    arena_release(&p->input_arena);
+}
+
+static size_t room_in(const struct arena *arena)
+{
+    while (arena->parent)
+        arena = arena->parent;
+    return arena->limit_bytes - arena->held_bytes;
 }
 
 bool merge_pass(struct arena *arena, const struct dataset_ref *refs, size_t ref_count,
-                const struct merge_options *options, struct encoded_datasets *out, struct err *err)
+                const struct merge_options *options, struct encoded_datasets *out, bool *crowded,
+                struct err *err)
 {
+    size_t room_bytes = room_in(arena);
     SCOPED_ARENA struct arena scratch = arena_child(arena);
     __attribute__((cleanup(pass_release))) struct pass p = {
         .arena = &scratch,
         .options = options,
+        .input_arena = arena_child(&scratch),
         .inputs = ARENA_ARRAY(&scratch, struct input, ref_count),
         .space.arena = &scratch,
         .heap = ARENA_ARRAY(&scratch, struct input *, ref_count),
@@ -323,12 +335,15 @@ bool merge_pass(struct arena *arena, const struct dataset_ref *refs, size_t ref_
         .seen_arena = arena_child(&scratch),
         .err = err,
     };
+    *crowded = true;
     if (!p.inputs || !p.heap)
         return arena_error(arena, err);
     size_t ahead_bytes = MIN(arena->limit_bytes / 8 / CHUNK_PAGES / ref_count, MAX_AHEAD_BYTES);
     for (size_t i = 0; i < ref_count; i++)
         if (!open_input(&p, &refs[i], ahead_bytes))
             return false;
-    return p.input_count == 0 ||
-           (unite_stacks(&p) && copy_rows(&p) && writer_finish(p.writer, arena, out, err));
+    bool ok = p.input_count == 0 ||
+              (unite_stacks(&p) && copy_rows(&p) && writer_finish(p.writer, arena, out, err));
+    *crowded = scratch.failure == ERR_LIMIT && p.input_arena.held_bytes > room_bytes / 2;
+    return ok;
 }

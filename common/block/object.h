@@ -14,6 +14,7 @@
 struct encoded_dataset {
     Stored__Dataset description; /* Its offset is 0 until it joins an object. */
     struct bytes bytes;
+    bool is_part; /* Of a merge that had to be split. */
 };
 
 struct encoded_datasets {

@@ -189,3 +189,34 @@ bool verify_object(struct arena *arena, const struct object_source *source, uint
     }
     return true;
 }
+
+static bool check_pages(const struct dataset *dataset, struct bytes all, const struct page *pages,
+                        size_t count, struct err *err)
+{
+    for (const struct page *page = pages; page < pages + count; page++) {
+        uint64_t start = dataset->pages_offset + page->offset;
+        struct reader unused;
+        if (!page_open(NULL, dataset, bytes_slice(all, start, start + page->size), 0, &unused, 1,
+                       err))
+            return false;
+    }
+    return true;
+}
+
+bool verify_checksums(struct arena *arena, const char *key, const struct encoded_dataset *encoded,
+                      struct err *err)
+{
+    SCOPED_ARENA struct arena scratch = arena_child(arena);
+    struct object_source source = object_in_memory(key, &encoded->bytes);
+    Stored__Dataset where = encoded->description;
+    struct dataset dataset;
+    where.offset = 0;
+    if (!dataset_open(&scratch, &source, &where, &dataset, err))
+        return false;
+    bool ok = check_pages(&dataset, encoded->bytes, dataset.pages, DATASET_PAGES, err);
+    VEC_EACH(chunk, &dataset.chunks)
+        ok = ok && check_pages(&dataset, encoded->bytes, chunk->pages, CHUNK_PAGES, err);
+    VEC_EACH(sum, &dataset.sums)
+        ok = ok && check_pages(&dataset, encoded->bytes, &sum->page, 1, err);
+    return ok;
+}

@@ -19,3 +19,7 @@ struct object_report {
  * sum against its rows. Fails with ERR_CORRUPT, naming the key and the place. */
 bool verify_object(struct arena *arena, const struct object_source *source, uint64_t size,
                    struct object_report *out, struct err *err);
+
+/* Checks only the checksums, of a dataset that was read from the object `key`. */
+bool verify_checksums(struct arena *arena, const char *key, const struct encoded_dataset *encoded,
+                      struct err *err);

@@ -92,10 +92,15 @@ static bool put_held(struct outputs *outputs, char **replaces, size_t count, str
     return ok;
 }
 
+static bool needs_own_block(const struct encoded_dataset *dataset)
+{
+    return dataset->is_part || dataset->bytes.size >= OWN_BLOCK_BYTES;
+}
+
 static bool has_room(const struct outputs *outputs, struct destination destination)
 {
     return outputs->held.count && outputs->held.count < SHARED_BLOCK_DATASETS &&
-           outputs->held.items[0].bytes.size < OWN_BLOCK_BYTES &&
+           !needs_own_block(&outputs->held.items[0]) &&
            outputs->held_bytes < MIN(SHARED_BLOCK_BYTES, outputs->arena->limit_bytes / 8) &&
            outputs->destination.window_ns == destination.window_ns &&
            strcmp(outputs->destination.tenant, destination.tenant) == 0;
@@ -105,7 +110,7 @@ bool outputs_add(struct outputs *outputs, struct destination destination, struct
                  const struct encoded_dataset *dataset, struct err *err)
 {
     bool ok = has_room(outputs, destination) || put_held(outputs, NULL, 0, err);
-    if (!ok || (outputs->held.count && dataset->bytes.size >= OWN_BLOCK_BYTES)) {
+    if (!ok || (outputs->held.count && needs_own_block(dataset))) {
         ok = ok && put(outputs, destination, dataset, 1, NULL, 0, err);
         arena_release(&arena);
         return ok;

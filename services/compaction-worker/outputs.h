@@ -1,7 +1,9 @@
 /* outputs.h: packs a job's datasets into blocks and puts them.
  *
  * A large dataset gets a block of its own, so that its service can be compacted without the
- * others; small ones share. One block is always held back, because the last must say so. */
+ * others; small ones share. So that rewriting a shared block never tears a service's run in two,
+ * each part of a split service counts as large: two such services would otherwise set off each
+ * other's merges for ever. One block is always held back, because the last must say so. */
 #pragma once
 
 #include "common/block/object.h"

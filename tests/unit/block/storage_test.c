@@ -158,20 +158,40 @@ static void a_retry_of_summed_rows_counts_once(void **state)
     assert_int_equal(ask(&w, 1, "{}", SCAN_SAMPLES).duplicates, 0);
 }
 
-static void a_merge_without_room_splits_by_time(void **state)
+/* Returns whether it was split. */
+static bool merge_few_within(size_t memory_bytes)
 {
-    WORLD(w, 3, 3 * NS_PER_HOUR);
-    for (int i = 0; i < 100; i++)
-        world_push(&w, 6);
+    WORLD(w, 3, 6 * NS_PER_HOUR);
+    world_push(&w, 1500);
     world_retry(&w, 100);
-    merge(&w, 0, w.refs.count, 700 * KIB, SIZE_MAX);
-    assert_true(w.refs.count > 2);
+    merge(&w, 0, w.refs.count, memory_bytes, SIZE_MAX);
     VEC_EACH(a, &w.refs)
         VEC_EACH(b, &w.refs)
             assert_true(a == b || strcmp(a->where->service, b->where->service) != 0 ||
                         !time_range_overlaps(dataset_ref_range(a), dataset_ref_range(b)));
     for (int i = 0; i < 20; i++)
         assert_int_equal(ask_at_random(&w).duplicates, 0);
+    return w.refs.count > 2;
+}
+
+static void a_merge_without_room_splits_by_time(void **state)
+{
+    for (size_t memory_bytes = 2 * MIB; !merge_few_within(memory_bytes);)
+        memory_bytes -= memory_bytes / 4;
+}
+
+static void many_sources_that_span_the_same_time_split_by_sources(void **state)
+{
+    WORLD(w, 3, 3 * NS_PER_HOUR);
+    for (int i = 0; i < 100; i++)
+        world_push(&w, 6);
+    world_retry(&w, 100);
+    merge(&w, 0, w.refs.count, 700 * KIB, SIZE_MAX);
+    assert_in_range(w.refs.count, 3, 40);
+    uint64_t duplicates = 0;
+    for (int i = 0; i < 20; i++)
+        duplicates += ask_at_random(&w).duplicates;
+    assert_true(duplicates > 0);
 }
 
 static void one_crowded_instant_splits_by_sources(void **state)
@@ -324,6 +344,7 @@ int main(void)
         cmocka_unit_test(a_long_query_reads_sums_and_no_rows),
         cmocka_unit_test(a_retry_of_summed_rows_counts_once),
         cmocka_unit_test(a_merge_without_room_splits_by_time),
+        cmocka_unit_test(many_sources_that_span_the_same_time_split_by_sources),
         cmocka_unit_test(one_crowded_instant_splits_by_sources),
         cmocka_unit_test(a_series_is_listed_only_where_it_has_rows),
         cmocka_unit_test(what_is_deleted_is_hidden_and_then_leaves_no_trace),
