@@ -100,12 +100,28 @@ static void attach(struct exchange *exchange, const struct match *match)
     exchange->limited_by_memory = exchange->limit_bytes < stated;
 }
 
+/* A path that has no route below the prefix is tried whole: the prefix /pyroscope, say, must not
+ * hide /pyroscope/render. */
+static bool match_path(struct exchange *exchange, struct match *match)
+{
+    struct request *request = &exchange->request;
+    struct router *router = &exchange->server->router;
+    enum reach reach = exchange->connection ? exchange->connection->reach : REACH_ALL;
+    struct bytes prefix = bytes_of(exchange->server->config.path_prefix);
+    struct bytes below = bytes_slice(request->path, prefix.size, request->path.size);
+    if (prefix.size && bytes_has_prefix(request->path, prefix) &&
+        router_find(router, request->method, below, reach, match)) {
+        request->path = below;
+        return true;
+    }
+    return router_find(router, request->method, request->path, reach, match);
+}
+
 static bool find_route(struct exchange *exchange, int *http_status, struct err *err)
 {
     struct request *request = &exchange->request;
-    enum reach reach = exchange->connection ? exchange->connection->reach : REACH_ALL;
     struct match match;
-    if (!router_find(&exchange->server->router, request->method, request->path, reach, &match))
+    if (!match_path(exchange, &match))
         return err_set(err, exchange_is_framed(exchange) ? ERR_UNIMPLEMENTED : ERR_NOT_FOUND,
                        "nothing is served at %.*s", BYTES_ARG(request->path));
     if (match.mounted->closed)

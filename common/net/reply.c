@@ -30,6 +30,11 @@ static void add_field(struct exchange *exchange, header_list *list, const char *
         (void)VEC_PUSH(arena, list, header);
 }
 
+bool request_accepts_gzip(struct request *request)
+{
+    return exchange_of(request)->may_gzip;
+}
+
 void request_add_header(struct request *request, const char *name, const char *value)
 {
     struct exchange *exchange = exchange_of(request);

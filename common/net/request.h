@@ -34,7 +34,7 @@ struct request {
     struct arena *arena; /* Charged to the mount's budget; freed once the reply is sent. */
 
     const char *method;
-    struct bytes path;  /* Percent-decoded. */
+    struct bytes path;  /* Percent-decoded, and without the server's prefix. */
     struct bytes query; /* As sent, without the `?`. */
     const struct header *headers;
     size_t header_count;
@@ -67,6 +67,9 @@ struct bytes request_param(const struct request *request, const char *name);
 
 /* The same for the parameter's repetition number `index`, from 0. */
 struct bytes request_param_at(const struct request *request, const char *name, size_t index);
+
+/* For a handler that has its body gzipped already, and then adds Content-Encoding itself. */
+bool request_accepts_gzip(struct request *request);
 
 /* Adds a header or a gRPC trailer to the coming reply. `name` is in lower case; both are
  * copied. Outside gRPC and gRPC-Web, trailers are dropped. */

@@ -12,6 +12,8 @@
 #include "common/net/loop.h"
 #include "common/net/router.h"
 
+#define SERVER_MAX_PREFIX_BYTES 200
+
 struct server;
 
 struct server_config {
@@ -19,6 +21,7 @@ struct server_config {
     size_t max_connections;
     int64_t client_timeout_ns; /* How long a client may stall. Idle ones get ten times that. */
     bool multitenancy;
+    const char *path_prefix; /* Such as "/profiles": every route is also below it. May be NULL. */
 };
 
 /* NULL when out of memory. */

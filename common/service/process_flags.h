@@ -18,6 +18,7 @@ struct process_config {
     struct flag_list segment_writers;
     struct flag_list query_backends;
     bool multitenancy;
+    const char *path_prefix;
     int64_t retention_ns;
     const char *overrides_file;
 };

@@ -62,11 +62,25 @@ static size_t claim_descriptors(void)
     return (setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur) / 2;
 }
 
+static bool check_prefix(const char *prefix, struct err *err)
+{
+    const char *allowed = "/-._~0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
+    size_t size = strlen(prefix);
+    if (prefix[0] != '/' || prefix[size - 1] == '/' || strstr(prefix, "//") ||
+        strspn(prefix, allowed) != size || size > SERVER_MAX_PREFIX_BYTES)
+        return err_set(err, ERR_INVALID,
+                       "--path-prefix is written like /profiles or /tools/flarestack: up to %d "
+                       "of A-Z a-z 0-9 - . _ ~ and /, with no slash at the end",
+                       SERVER_MAX_PREFIX_BYTES);
+    return true;
+}
+
 static bool start_server(struct process *process, struct err *err)
 {
     struct service_context *shared = &process->shared;
     struct server_config config = {&process->connections_budget, claim_descriptors(),
-                                   process->config.client_timeout_ns, process->config.multitenancy};
+                                   process->config.client_timeout_ns, process->config.multitenancy,
+                                   shared->path_prefix};
     if (config.client_timeout_ns < 100 * NS_PER_MS || config.client_timeout_ns > NS_PER_DAY)
         return err_set(err, ERR_INVALID, "--client-timeout must be between 100ms and 1d");
     if (!loop_new(&shared->loop, err))
@@ -172,6 +186,11 @@ bool process_setup(struct process *process, struct err *err)
     regex_set_step_limit((uint32_t)MIN(config->regex_steps, UINT32_MAX));
     shared->in_process = process->together;
     shared->multitenancy = config->multitenancy;
+    if (config->path_prefix && *config->path_prefix) {
+        if (!check_prefix(config->path_prefix, err))
+            return false;
+        shared->path_prefix = config->path_prefix;
+    }
     shared->retention_ns = config->retention_ns;
     shared->overrides_file = config->overrides_file;
     if (!share_memory(process, err) || !start_server(process, err))

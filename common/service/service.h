@@ -27,7 +27,7 @@ enum service_needs {
     NEEDS_METASTORE = 1 << 2,
     NEEDS_SEGMENT_WRITERS = 1 << 3,
     NEEDS_QUERY_BACKENDS = 1 << 4,
-    NEEDS_TENANTS = 1 << 5, /* --multitenancy */
+    NEEDS_TENANTS = 1 << 5, /* --multitenancy, --path-prefix */
     NEEDS_RETENTION = 1 << 6,
     NEEDS_OVERRIDES = 1 << 7,
 };
@@ -53,6 +53,7 @@ struct service_context {
     struct peers *segment_writers;
     struct peers *query_backends;
     bool multitenancy;
+    const char *path_prefix;    /* NULL if there is none. */
     int64_t retention_ns;       /* 0 is for ever. */
     const char *overrides_file; /* NULL if there is none. */
 };

@@ -27,6 +27,8 @@ struct frontend {
     struct overrides *overrides;
     struct engine_config engine_config;
     size_t upload_bytes;
+    const char *trace_url;     /* NULL if there is none. */
+    struct route prefix_route; /* The UI's, whose path is a setting. */
 
     struct pool *query_pool;
     struct pool *quick_pool;

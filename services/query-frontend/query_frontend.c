@@ -5,6 +5,7 @@
 #include "services/query-frontend/admin/admin.h"
 #include "services/query-frontend/frontend.h"
 #include "services/query-frontend/pyroscope/routes.h"
+#include "services/query-frontend/ui/ui.h"
 #include "services/query-frontend/v1/api.h"
 
 #define MAX_CONCURRENCY 1024
@@ -18,6 +19,7 @@ struct config {
     int64_t timeout_ns;
     int64_t max_points;
     size_t upload_bytes;
+    const char *trace_url;
 };
 
 static const struct flag flags[] = {
@@ -28,6 +30,8 @@ static const struct flag flags[] = {
      "The most steps that a time series may have."},
     {"max-upload-size", FLAG_SIZE(struct config, upload_bytes), "32MiB",
      "The largest request that brings profiles to view or compare."},
+    {"trace-url", FLAG_STRING(struct config, trace_url), NULL,
+     "Where the UI links a span to, with {trace_id} or {span_id} in it.", "URL"},
 };
 
 /* Each mounts one API's routes. */
@@ -35,6 +39,7 @@ static bool (*const apis[])(struct frontend *frontend, struct err *err) = {
     pyroscope_mount,
     api_mount,
     admin_mount,
+    ui_mount,
 };
 
 static bool check_config(const struct config *config, struct err *err)
@@ -56,6 +61,7 @@ static bool assemble(struct frontend *self, const struct service_context *contex
         return false;
     self->context = context;
     self->upload_bytes = config->upload_bytes;
+    self->trace_url = config->trace_url;
     self->engine_config =
         (struct engine_config){.max_points = config->max_points, .timeout_ns = config->timeout_ns};
     self->engine = engine_new(context, self->engine_config);

@@ -1,0 +1,100 @@
+import { useState } from "preact/hooks";
+import { useCall } from "../lib/api";
+import { plural } from "../lib/format";
+import { go, type Place, place } from "../lib/place";
+import { selectionOf, viewOf } from "../lib/selection";
+import { Answer, Notice } from "../parts/Answer";
+import { CostCell, Name } from "../parts/cells";
+
+export const PAGE = 100;
+
+export const sortOf = (at: Place) => (at.sort === "total" ? "SORT_TOTAL" : "SORT_SELF");
+
+export function SortHeader({ title, sort, help }: { title: string; sort: string; help: string }) {
+  return (
+    <th class="number cost" aria-sort={place().sort === sort ? "descending" : undefined}>
+      <button type="button" title={help} onClick={() => go({ sort })}>
+        {title}
+      </button>
+    </th>
+  );
+}
+
+/** A click chooses the function, and another lets it go. */
+export function FunctionCell({ name = "" }: { name?: string }) {
+  const chosen = place().function === name;
+  return (
+    <th scope="row">
+      <button
+        type="button"
+        aria-pressed={chosen}
+        onClick={() => go({ function: chosen ? "" : name })}
+      >
+        <Name name={name} />
+      </button>
+    </th>
+  );
+}
+
+export function More(props: { shown: number; count?: number; noun: string; onMore: () => void }) {
+  const { shown, count = 0, noun } = props;
+  if (count <= shown) return null;
+  return (
+    <p class="more muted">
+      {shown} of {plural(count, noun)}{" "}
+      <button type="button" onClick={props.onMore}>
+        Show more
+      </button>
+    </p>
+  );
+}
+
+export function FunctionTable(props: { at: Place; zoom: string[]; search: string }) {
+  const { at, zoom, search } = props;
+  const [limit, setLimit] = useState(PAGE);
+  const query = useCall("ListFunctions", {
+    selection: selectionOf(at),
+    view: { ...viewOf(at), zoom },
+    sort: sortOf(at),
+    limit,
+    search,
+  });
+  return (
+    <Answer query={query}>
+      {({ functions = [], functionCount, summary }) =>
+        functions.length ? (
+          <>
+            <table class="data" aria-label="Functions">
+              <thead>
+                <tr>
+                  <th>{zoom.length ? "In the zoomed stacks" : "Function"}</th>
+                  <SortHeader title="Self" sort="" help="Spent in the function itself" />
+                  <SortHeader title="Total" sort="total" help="With all that it calls" />
+                </tr>
+              </thead>
+              <tbody>
+                {functions.map(({ name, self, total }) => (
+                  <tr key={name}>
+                    <FunctionCell name={name} />
+                    <CostCell value={self} summary={summary} />
+                    <CostCell value={total} summary={summary} />
+                  </tr>
+                ))}
+              </tbody>
+            </table>
+            <More
+              shown={functions.length}
+              count={functionCount}
+              noun="function"
+              onMore={() => setLimit(limit * 4)}
+            />
+          </>
+        ) : (
+          <Notice title="No function here">
+            <p>Zoom out, or change the search.</p>
+          </Notice>
+        )
+      }
+    </Answer>
+  );
+}
