@@ -174,7 +174,7 @@ static uint32_t mark_needed(struct grafter *g, const struct tally *values, uint3
 {
     uint32_t *places = g->places, needed = 1;
     for (uint32_t slot = count - 1; slot > 0; slot--) {
-        places[slot] |= (tally_get(values, slot) != 0) & is_kept(g, slot);
+        places[slot] |= (tally_get(values, slot) != 0) & (int)is_kept(g, slot);
         places[g->parents[slot]] |= places[slot];
         needed += places[slot];
     }
