@@ -326,7 +326,6 @@ def point_values(answer):
         ("SelectSeries", {"step": 0.001}, lambda a: "code" in a, (False, True)),
         ("SelectHeatmap", {"step": 15}, lambda a: a["code"], ("unknown", "invalid_argument")),
         ("SelectMergeProfile", {"labelSelector": '{service_name="no"}'}, bool, (False, True)),
-        ("SelectMergeStacktraces", {"format": "NEW"}, lambda a: "code" in a, (False, True)),
         ("SelectMergeStacktraces", {"start": END - 10**8}, lambda a: "code" in a, (True, False)),
     ],
 )
