@@ -87,6 +87,8 @@ const (
 	fillerNames = 48
 	// So many segments make one block of level 1.
 	fillerRounds = 20
+	// How often every name is sent, to find out which shard each falls in.
+	maxBlindRounds = 50
 )
 
 // Finish completes compaction. Pyroscope merges when enough blocks have arrived (20, then 10, then
@@ -117,19 +119,21 @@ func (p Pyroscope) Finish(ctx context.Context, s *Server, spare time.Time) (Stor
 	for i := range fillerNames {
 		services = append(services, fmt.Sprint(fillerPrefix, i))
 	}
-	if err := fill(services); err != nil {
-		return Stored{}, err
-	}
-	for {
+	for blind := 0; blind < maxBlindRounds; {
 		blocks, err := listBlocks(ctx, s)
 		if err != nil {
 			return Stored{}, err
 		}
-		if services, err = p.fillersNeeded(blocks); err != nil || len(services) == 0 {
-			return liveSize(blocks), err
+		needed, known := p.fillersNeeded(blocks)
+		rounds := fillerRounds
+		if !known {
+			// Just after a start, Pyroscope acknowledges pushes that it indexes only later.
+			blind, needed, rounds = blind+1, services, 1
+		} else if len(needed) == 0 {
+			return liveSize(blocks), nil
 		}
-		for range fillerRounds {
-			if err := fill(services); err != nil {
+		for range rounds {
+			if err := fill(needed); err != nil {
 				return Stored{}, err
 			}
 		}
@@ -137,10 +141,12 @@ func (p Pyroscope) Finish(ctx context.Context, s *Server, spare time.Time) (Stor
 			return Stored{}, err
 		}
 	}
+	return Stored{}, errors.New("no filler service fell in one of the shards")
 }
 
-// fillersNeeded names a filler service for each shard whose data is below the wanted level.
-func (p Pyroscope) fillersNeeded(blocks []block) ([]string, error) {
+// fillersNeeded names a filler service for each shard whose data is below the wanted level, if
+// each of those has one.
+func (p Pyroscope) fillersNeeded(blocks []block) (needed []string, known bool) {
 	fillers, behind := map[int64]string{}, map[int64]bool{}
 	for _, b := range blocks {
 		if b.filler != "" {
@@ -150,14 +156,13 @@ func (p Pyroscope) fillersNeeded(blocks []block) ([]string, error) {
 			behind[b.shard] = true
 		}
 	}
-	var needed []string
 	for shard := range behind {
 		if fillers[shard] == "" {
-			return nil, fmt.Errorf("no filler service fell in shard %d", shard)
+			return nil, false
 		}
 		needed = append(needed, fillers[shard])
 	}
-	return needed, nil
+	return needed, true
 }
 
 func liveSize(blocks []block) Stored {
