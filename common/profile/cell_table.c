@@ -89,9 +89,9 @@ static void encode_covered(const struct cell_table *table, struct buffer *out)
     VEC_EACH(coverage, &table->covered)
         count += coverage->spans.count;
     buffer_varint(out, count);
-    for (size_t group = 0; group < table->covered.count; group++) {
-        VEC_EACH(span, &table->covered.items[group].spans) {
-            buffer_varint(out, group);
+    VEC_EACH(coverage, &table->covered) {
+        VEC_EACH(span, &coverage->spans) {
+            buffer_varint(out, (size_t)(coverage - table->covered.items));
             buffer_zigzag(out, span->from_ns);
             buffer_zigzag(out, span->to_ns);
         }
