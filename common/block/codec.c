@@ -15,7 +15,7 @@ struct setting {
 static const struct setting repetitive_settings[] = {
     [EFFORT_SEGMENT] = {-1, 13, 0},
     [EFFORT_INTERIM] = {1, 14, 0},
-    [EFFORT_FINAL] = {7, 17, 0},
+    [EFFORT_FINAL] = {16, 17, 0},
 };
 
 /* Chance matches in noise cost more than the literals that they replace. */
@@ -40,6 +40,19 @@ __attribute__((constructor)) static void create_keys(void)
     pthread_key_create(&decompressor_key, free_decompressor);
 }
 
+static size_t compress(ZSTD_CCtx *context, struct setting setting, struct bytes in, uint8_t *out,
+                       size_t room)
+{
+    ZSTD_CCtx_reset(context, ZSTD_reset_session_and_parameters);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, setting.level);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, setting.hash_log);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_chainLog, setting.hash_log);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, setting.min_match);
+    ZSTD_CCtx_setParameter(context, ZSTD_c_contentSizeFlag, 0);
+    size_t size = ZSTD_compress2(context, out, room, in.data, in.size);
+    return ZSTD_isError(size) ? 0 : size;
+}
+
 size_t codec_compress(struct bytes in, enum effort effort, bool unrepetitive, uint8_t *out,
                       size_t room)
 {
@@ -54,15 +67,15 @@ size_t codec_compress(struct bytes in, enum effort effort, bool unrepetitive, ui
             return 0;
         pthread_setspecific(compressor_key, context);
     }
-    struct setting setting = unrepetitive ? unrepetitive_setting : repetitive_settings[effort];
-    ZSTD_CCtx_reset(context, ZSTD_reset_session_and_parameters);
-    ZSTD_CCtx_setParameter(context, ZSTD_c_compressionLevel, setting.level);
-    ZSTD_CCtx_setParameter(context, ZSTD_c_hashLog, setting.hash_log);
-    ZSTD_CCtx_setParameter(context, ZSTD_c_chainLog, setting.hash_log);
-    ZSTD_CCtx_setParameter(context, ZSTD_c_minMatch, setting.min_match);
-    ZSTD_CCtx_setParameter(context, ZSTD_c_contentSizeFlag, 0);
-    size_t size = ZSTD_compress2(context, out, room, in.data, in.size);
-    return ZSTD_isError(size) ? 0 : size;
+    if (unrepetitive)
+        return compress(context, unrepetitive_setting, in, out, room);
+    if (effort == EFFORT_FINAL) {
+        /* The hard search is slow, and wasted on bytes that a quick one cannot shrink. */
+        size_t size = compress(context, repetitive_settings[EFFORT_INTERIM], in, out, room);
+        if (size == 0 || size > in.size / 4 * 3)
+            return size;
+    }
+    return compress(context, repetitive_settings[effort], in, out, room);
 }
 
 enum err_code codec_decompress(struct bytes in, uint8_t *out, size_t size)

@@ -103,7 +103,6 @@ void sample_writer_init(struct sample_writer *writer, struct arena *scratch)
     page_builder_init(&writer->variants, scratch);
     page_builder_init(&writer->extras, scratch);
     writer->samples.unrepetitive = 1U << NODES;
-    writer->variants.unrepetitive = 1;
 }
 
 void sample_writer_release(struct sample_writer *writer)
