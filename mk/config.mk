@@ -24,9 +24,9 @@ LAYERS := base profile formats block symbols net bucket service collect
 SERVICES := $(notdir $(wildcard services/*))
 
 # A component is a folder whose C files, less main.c, make one static archive.
-COMPONENTS := $(wildcard $(LAYERS:%=common/%) services/* cli)
+COMPONENTS := $(wildcard $(LAYERS:%=common/%) services/* scraper cli)
 PROGRAMS := $(patsubst services/%/main.c,flarestack-%,$(wildcard services/*/main.c)) \
-            $(if $(wildcard cli/main.c),flarestack)
+            flarestack-scraper flarestack
 
 # $(call files_under,FOLDERS,PATTERN)
 files_under = $(if $(wildcard $1),$(sort $(shell find $(wildcard $1) -name node_modules -prune \
@@ -55,7 +55,7 @@ BASE_LDFLAGS := -pthread -pie -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed
 
 # Debian ships h2o as a shared library only.
 LIBS := $(RAFT_PREFIX)/lib/libraft.a -lh2o -lnghttp2 -luv -llz4 -lsqlite3 -lprotobuf-c -lzstd \
-        -ldeflate -lxxhash -ljansson -lyaml -lpcre2-8 -lexpat -lcurl \
+        -ldeflate -lxxhash -ljansson -lyaml -lpcre2-8 -lexpat -lcurl -lresolv \
         $(if $(filter 1,$(LIBS3)),-ls3) -lssl -lcrypto -lm
 
 # Each variant has its objects in build/<variant>. None defines NDEBUG.

@@ -37,7 +37,11 @@ $($1_BIN)/flarestack-%: build/$1/services/%/main.o build/$1/services/%.a \
                         $(call archives,$1,$(COMMON))
 	$$(call link,$1)
 
-$($1_BIN)/flarestack: build/$1/cli/main.o $(call archives,$1,cli $(SERVICES:%=services/%) $(COMMON))
+$($1_BIN)/flarestack-scraper: build/$1/scraper/main.o $(call archives,$1,scraper $(COMMON))
+	$$(call link,$1)
+
+$($1_BIN)/flarestack: build/$1/cli/main.o \
+                      $(call archives,$1,cli scraper $(SERVICES:%=services/%) $(COMMON))
 	$$(call link,$1)
 endef
 

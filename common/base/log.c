@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stdio.h>
 
 #include "common/base/clock.h"
@@ -10,10 +11,16 @@
 #define ESCAPE_BYTES 6 /* \u001b */
 
 static _Atomic enum log_level threshold = LOG_LEVEL_INFO;
+static atomic_bool as_json;
 
 void log_set_level(enum log_level level)
 {
     threshold = level;
+}
+
+void log_use_json(void)
+{
+    as_json = true;
 }
 
 static void escape(const char *message, char *out)
@@ -45,6 +52,8 @@ void log_write(enum log_level level, const char *component, const char *format, 
     char escaped[MESSAGE_BYTES * ESCAPE_BYTES];
     char now[CLOCK_TEXT_BYTES];
     escape(message, escaped);
-    fprintf(stderr, "ts=%s level=%s component=%s msg=\"%s\"\n", clock_format(clock_now_ns(), now),
-            names[level], component, escaped);
+    fprintf(stderr,
+            as_json ? "{\"ts\":\"%s\",\"level\":\"%s\",\"component\":\"%s\",\"msg\":\"%s\"}\n"
+                    : "ts=%s level=%s component=%s msg=\"%s\"\n",
+            clock_format(clock_now_ns(), now), names[level], component, escaped);
 }

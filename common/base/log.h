@@ -14,6 +14,9 @@ enum log_level {
 /* Lines below `level` are dropped. The default is LOG_LEVEL_INFO. */
 void log_set_level(enum log_level level);
 
+/* From now on each line is a JSON object with the same four fields. */
+void log_use_json(void);
+
 void log_write(enum log_level level, const char *component, const char *format, ...) PRINTF_LIKE(3);
 
 #define log_debug(...) log_write(LOG_LEVEL_DEBUG, __VA_ARGS__)

@@ -350,19 +350,30 @@ static bool read_stack(struct decoder *d, struct bytes list, uint32_t *out, stru
     return pprof_frames_check_work(&d->frames, err);
 }
 
-static bool read_sample(struct decoder *d, struct bytes message, struct err *err)
+static bool all_zero(const int64_t *values, size_t count)
+{
+    int64_t any = 0;
+    for (size_t i = 0; i < count; i++)
+        any |= values[i];
+    return !any;
+}
+
+/* `instead` is NULL, or replaces the sample's values. */
+static bool read_sample(struct decoder *d, struct bytes message, const int64_t *instead,
+                        struct err *err)
 {
     struct profile *profile = d->profile;
+    if (instead && all_zero(instead, profile->type_count))
+        return true;
     if (!VEC_RESERVE(d->batch->arena, &profile->values, profile->type_count))
         return arena_error(d->batch->arena, err);
     int64_t *values = profile_values(profile, profile->samples.count);
     struct sample_parts parts = {0};
     if (!split_sample(d, message, values, &parts, err))
         return false;
-    int64_t any = 0;
-    for (size_t i = 0; i < profile->type_count; i++)
-        any |= values[i];
-    if (!any)
+    if (instead)
+        memcpy(values, instead, profile->type_count * sizeof *values);
+    else if (all_zero(values, profile->type_count))
         return true;
 
     struct sample sample = {0};
@@ -389,12 +400,18 @@ static bool reserve_tables(struct decoder *d)
                            MIN(index->sample_bytes / SAMPLE_BYTES_PER_NODE, MAX_RESERVED));
 }
 
-static bool read_samples(struct decoder *d, struct err *err)
+static bool read_samples(struct decoder *d, const struct pprof_options *options, struct err *err)
 {
+    const int64_t *instead = NULL;
+    if (options && options->revalue &&
+        !options->revalue(options->context, &d->index, d->profile, d->frames.scratch, &instead,
+                          err))
+        return false;
     if (!reserve_tables(d))
         return arena_error(d->batch->arena, err);
-    VEC_EACH(span, &d->index.samples)
-        if (!read_sample(d, pprof_entry(&d->index, *span), err))
+    for (size_t i = 0; i < d->index.samples.count; i++)
+        if (!read_sample(d, pprof_entry(&d->index, d->index.samples.items[i]),
+                         instead ? instead + i * d->profile->type_count : NULL, err))
             return false;
     return true;
 }
@@ -428,8 +445,8 @@ bool pprof_read(struct batch *batch, struct bytes in, const struct decode_limits
     if (!limits_inflate(limits, &scratch, in, &file, err) ||
         !pprof_index_build(&scratch, file, &d.index, err) ||
         !limits_check_samples(limits, d.index.samples.count, err) ||
-        !pprof_frames_init(&d.frames, err) || !read_header(&d, err) || !read_samples(&d, err) ||
-        !pprof_frames_check_rest(&d.frames, err) ||
+        !pprof_frames_init(&d.frames, err) || !read_header(&d, err) ||
+        !read_samples(&d, options, err) || !pprof_frames_check_rest(&d.frames, err) ||
         (options && options->repair_go_stacks && !repair_go_stacks(&d, err)))
         return false;
     *out = (struct pprof_result){d.profile, file.size};

@@ -10,6 +10,8 @@
 #include "common/formats/limits.h"
 #include "common/profile/batch.h"
 
+struct pprof_index;
+
 struct pprof_options {
     /* Python and Ruby profilers: a function is named "<file> <name>". */
     enum pprof_naming {
@@ -19,6 +21,12 @@ struct pprof_options {
     } naming;
     /* Extends the stacks that Go's runtime cut short: see profile/go_stacks.h. */
     bool repair_go_stacks;
+    /* Optional. Runs once the profile has its types and times, and before any sample is read. It
+     * may set *values to those to take instead of the file's, type_count for each of
+     * index->samples, in `scratch`. A sample whose values are then zero is not looked at. */
+    bool (*revalue)(void *context, const struct pprof_index *index, const struct profile *profile,
+                    struct arena *scratch, const int64_t **values, struct err *err);
+    void *context;
 };
 
 struct pprof_result {

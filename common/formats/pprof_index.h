@@ -1,5 +1,5 @@
 /* pprof_index.h: where the entries of a pprof file lie, found in one pass that looks inside none
- * of them but for their IDs. Private to the pprof reader. */
+ * of them but for their IDs. For the pprof reader and its `revalue` hook. */
 #pragma once
 
 #include "common/base/vec.h"

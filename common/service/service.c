@@ -56,6 +56,25 @@ static int read_flags(struct process *process, struct flag_program program, int 
     return flags_parse_or_explain(&process->arena, &program, argc, argv, NULL);
 }
 
+/* Returns -1 to go on, or the exit status. */
+static int prepare_members(struct process *process)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < process->member_count; i++) {
+        struct member member = process->members[i];
+        const char **listen = process->together ? NULL : &process->config.listen;
+        int status = member.service->prepare
+                         ? member.service->prepare((void *)member.context.config, listen)
+                         : -1;
+        if (status < 0)
+            process->members[kept++] = member;
+        else if (!process->together)
+            return status;
+    }
+    process->member_count = kept;
+    return -1;
+}
+
 /* Threads inherit the mask, so these signals come only where they are waited for. */
 static sigset_t block_signals(const struct process *process)
 {
@@ -170,6 +189,8 @@ static void stop_members(struct process *process)
 static int run(struct process *process, const struct flag_program *program, int argc, char **argv)
 {
     int status = read_flags(process, *program, argc, argv);
+    if (status < 0)
+        status = prepare_members(process);
     if (status >= 0)
         return status;
     sigset_t signals = block_signals(process);

@@ -71,6 +71,11 @@ struct service {
      * offer them and leaves their members zero. */
     size_t standalone_flag_count;
 
+    /* Optional. Sees its parsed flags before anything is set up. Alone, it may change *listen,
+     * which is `listen` above unless --listen was given, and returns -1 to go on or else the exit
+     * status. Under `serve`, `listen` is NULL, and anything but -1 leaves the service out. */
+    int (*prepare)(void *config, const char **listen);
+
     /* Makes pools, mounts routes and sets *state. It runs on the main thread with the loop
      * already going, and must not wait for other processes: `ready` is for that. Under `serve`,
      * the services that it needs have started. If it fails, the process exits. */

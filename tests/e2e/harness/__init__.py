@@ -12,6 +12,8 @@ storage      what is in a file bucket; admin commands; the metastore's own API
 stored       a reader of stored objects, written from docs/storage-format.md
 invented     profiles that use every part of that format
 sdks         programs that use the real SDKs
+scraping     the scraper, and things for it to scrape
+kubernetes   a real API server
 corpus       real profiles and their right answers
 answers      the check of a server against them
 tools        outside programs, and skipping when they are absent

@@ -1,0 +1,35 @@
+"""The jobs of docs/scraper.md, against the libraries that they are for."""
+
+import re
+
+from harness import sdks
+from harness.processes import free_address, wait_for
+from harness.scraping import Scraper, replace_file
+from harness.tools import ROOT, require
+
+
+def scrape_as_documented(launch, serve, name, command):
+    address = free_address()
+    launch(sdks.Program, [*command, address])
+    manual = (ROOT / "docs/scraper.md").read_text()
+    text = re.search(rf"```yaml\n(- job_name: {name}\b.*?)```", manual, re.DOTALL)[1]
+    text = (
+        text.replace("localhost:6060", address) + "  scrape_interval: 2s\n  scrape_timeout: 60s\n"
+    )
+    scraper = launch(Scraper, [], "--url", serve.url)
+    replace_file(scraper.config_path, f"scrape_configs:\n{text}")
+    wait_for(lambda: {target["health"] for target in scraper.targets(name)} == {"HEALTH_GOOD"})
+
+
+def test_fgprof(launch, serve):
+    scrape_as_documented(launch, serve, "fgprof", [sdks.built("fgprof")])
+    type = "fgprof:time:nanoseconds:wallclock:nanoseconds"
+    sdks.wait_for_function(serve.client, "{}", type, "main.hotWait", at_least=10**9)
+
+
+def test_node(launch, serve):
+    scrape_as_documented(
+        launch, serve, "node", [require("node"), sdks.built("node-pprof/main.cjs")]
+    )
+    for type in ("wall:wall:nanoseconds:wall:nanoseconds", "memory:space:bytes:space:bytes"):
+        sdks.wait_for_function(serve.client, "{}", type, "hotFunction")
