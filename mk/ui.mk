@@ -12,7 +12,7 @@ build/gen/ui/assets.c: $(call files_under,$(UI)/src,*) $(UI)/bundle.js $(UI)/tsc
 	@mkdir -p $(@D)
 	$(Q)node $(UI)/bundle.js $@
 
-.PHONY: ui-packages lint-ui format-ui test-ui bench-ui
+.PHONY: ui-packages lint-ui format-ui test-ui bench-ui screenshots
 
 ui-packages: | build/deps-checked
 	@scripts/ui-packages link
@@ -28,7 +28,7 @@ format: format-ui
 format-ui: $$(if $$(lint_ui),ui-packages)
 	$(if $(lint_ui),$(Q)$(UI_TOOL)/biome check --write --linter-enabled=false)
 
-#TEST_SUITES += test-ui
+TEST_SUITES += test-ui
 PLAYWRIGHT = export FLARESTACK=$(abspath $(BIN)/flarestack) && $(UI_TOOL)/playwright test
 
 test-ui: $$(BIN)/flarestack ui-packages ## Test the web UI in Chromium; K picks tests
@@ -38,3 +38,6 @@ bench: bench-ui
 bench-ui: build/bin/flarestack ui-packages ## Measure the web UI's first load and frame times
 	@scripts/deps install build test
 	@$(PLAYWRIGHT) --project bench
+
+screenshots: build/bin/flarestack ui-packages ## Draw every screen of the web UI into build/screenshots
+	@$(PLAYWRIGHT) --project screenshots $(if $(K),--grep '$(K)')

@@ -9,7 +9,7 @@ import type { DiffReply, DiffRequest } from "../lib/messages";
 import { go, link, type Place, place } from "../lib/place";
 import { searchExpression } from "../lib/search";
 import { enumValue, nodesOf, partParam, selectionOf, sourceOf, viewOf } from "../lib/selection";
-import { timeParam } from "../lib/time";
+import { withoutLabel } from "../lib/selector";
 import { save, saveExport } from "../lib/transfer";
 import { Answer, Failure, Notes, Notice } from "../parts/Answer";
 import { Segments } from "../parts/controls";
@@ -20,9 +20,10 @@ import { useAction, useSettled } from "../parts/hooks";
 import { TypePicker, useLabelNames } from "../parts/pickers";
 import { GraphAndTable, ViewOptions } from "../parts/ViewOptions";
 import { ChangeTable, changesCsv, changeWording, unitsOf } from "./Changes";
-import { Side } from "./Side";
+import { peakOf, Side, useSeries } from "./Side";
 import {
   ALL_SERVICES,
+  baseDuring,
   baselineOf,
   NO_BASELINE,
   previousVersion,
@@ -143,7 +144,9 @@ function Presets({ at, labels }: { at: Place; labels: string[] }) {
   const label = versionLabel(labels);
   const byVersion = label && at.base_selector.includes(label) && at.selector.includes(label);
   const choose = (preset: string) => {
-    if (preset !== "version") go({ ...NO_BASELINE, shift: preset, normalize: "" });
+    // A version that did not run a day earlier would leave the baseline empty.
+    const selector = byVersion ? withoutLabel(at.selector, label) : at.selector;
+    if (preset !== "version") go({ ...NO_BASELINE, selector, shift: preset, normalize: "" });
     else
       run(async () => {
         const change = await previousVersion(at);
@@ -168,25 +171,29 @@ function Presets({ at, labels }: { at: Place; labels: string[] }) {
 }
 
 function Sides({ at, reply }: { at: Place; reply?: DiffReply }) {
+  const [before, after] = [useSeries(baselineOf(at)), useSeries(at)];
+  const top = Math.max(peakOf(before), peakOf(after));
   return (
     <div class="sides">
       <Side
         title="Before"
         side={baselineOf(at)}
         summary={reply?.baseline}
+        series={before}
+        top={top}
         onSource={(service, file) =>
           go({ base_service: file ? "" : service || ALL_SERVICES, base_file: file })
         }
         onSelector={(selector) => go({ base_selector: selector || "{}" })}
         onRange={(from, to) => go({ base_from: from, base_to: to, shift: "" })}
-        onPick={({ from, to }) =>
-          go({ base_from: timeParam(from), base_to: timeParam(to), shift: "" })
-        }
+        onPick={(part) => go(baseDuring(part))}
       />
       <Side
         title="After"
         side={at}
         summary={reply?.head}
+        series={after}
+        top={top}
         onSource={(service, file) => go({ service, file, zoom: [] })}
         onSelector={(selector) => go({ selector })}
         onRange={(from, to) => go({ from, to, part: "" })}
@@ -252,7 +259,7 @@ export function Compare({ at }: { at: Place }) {
               </span>
             </div>
             <ViewOptions labels={labels} />
-            <FunctionBar>
+            <FunctionBar floating>
               <a class="button" href={link({ ...explore, tab: "calls" })}>
                 Who calls it?
               </a>

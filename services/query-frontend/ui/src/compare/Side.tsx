@@ -1,29 +1,39 @@
 // One side of a comparison: what it selects, and what that came to.
-import { useCall } from "../lib/api";
+import { type Query, useCall } from "../lib/api";
 import { formatExact, formatLevel, sentence, shorten } from "../lib/format";
-import type { Summary } from "../lib/messages";
+import type { SeriesReply, Summary } from "../lib/messages";
 import type { Place } from "../lib/place";
 import { partOf, rangeOf, selectionOf, sourceOf, stepsFor } from "../lib/selection";
 import type { Range } from "../lib/time";
 import { SourcePicker, typeTitle } from "../parts/pickers";
 import { RangePicker } from "../parts/RangePicker";
 import { SelectorInput } from "../parts/SelectorInput";
+import { levelsOf } from "../parts/steps";
 import { TimeChart } from "../parts/TimeChart";
 
 interface Props {
   title: string;
   side: Place;
   summary?: Summary;
+  series: Query<SeriesReply>;
+  top: number;
   onSource: (service: string, file: string) => void;
   onSelector: (selector: string) => void;
   onRange: (from: string, to: string) => void;
   onPick: (part: Range) => void;
 }
 
-export function Side({ title, side, summary, ...on }: Props) {
+export function useSeries(side: Place): Query<SeriesReply> {
   const range = rangeOf(side);
   const request = { selection: selectionOf(side, range), maxSteps: stepsFor(range) };
-  const { data, loading } = useCall("GetSeries", side.file ? null : request);
+  return useCall("GetSeries", side.file ? null : request);
+}
+
+export const peakOf = ({ data }: Query<SeriesReply>) =>
+  Math.max(0, ...(data ? levelsOf(data.series?.[0]?.values, data) : []));
+
+export function Side({ title, side, summary, series, top, ...on }: Props) {
+  const { data, loading } = series;
   const values = data?.series?.[0]?.values;
   const why = summary?.noMatch;
   return (
@@ -63,6 +73,7 @@ export function Side({ title, side, summary, ...on }: Props) {
             reply={data}
             lines={[{ title: typeTitle(data.summary?.type), values }]}
             height={76}
+            top={top}
             part={partOf(side)}
             onPick={on.onPick}
           />

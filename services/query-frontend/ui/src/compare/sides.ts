@@ -3,7 +3,15 @@ import { call } from "../lib/api";
 import { approximate } from "../lib/format";
 import type { SeriesReply } from "../lib/messages";
 import type { Change, Place } from "../lib/place";
-import { during, parseRange, partOf, rangeOf, selectionOf } from "../lib/selection";
+import {
+  during,
+  parseRange,
+  partOf,
+  partParam,
+  rangeOf,
+  selectionOf,
+  stepsFor,
+} from "../lib/selection";
 import { labelIn, withBraces, withLabel, withoutLabel } from "../lib/selector";
 import { DAY, type Range, shiftBack, timeParam, toMs } from "../lib/time";
 
@@ -90,11 +98,21 @@ export function versionsIn(reply: SeriesReply): Version[] {
     .sort((a, b) => a.from - b.from || a.name.localeCompare(b.name, "en", { numeric: true }));
 }
 
+/** The part of the range in which a version ran, unless that is nearly all of it. */
+function ranFor(version: Range | undefined, range: Range): Range | undefined {
+  const from = Math.max(version?.from ?? range.from, range.from);
+  const to = Math.min(version?.to ?? range.to, range.to);
+  return to - from < 0.95 * (range.to - range.from) ? { from, to } : undefined;
+}
+
+export const baseDuring = (range: Range | undefined): Change =>
+  range ? { base_from: timeParam(range.from), base_to: timeParam(range.to), shift: "" } : {};
+
 const LOOK_BACK = 30 * DAY;
 
 /**
- * Sets the selected version, or else the newest, against the one before. If that one ended
- * before the range, the baseline is its last stretch.
+ * Sets the selected version, or else the newest, against the one before, each for the time that
+ * it ran. If the earlier one ended before the range, the baseline is its last stretch.
  */
 export async function previousVersion(at: Place): Promise<Change> {
   const range = headRange(at);
@@ -107,20 +125,26 @@ export async function previousVersion(at: Place): Promise<Change> {
   const selector = withoutLabel(withBraces(at.selector), name);
   const versions = async (within: Range) => {
     const selection = { ...selectionOf(at, within), selector };
-    const request = { selection, groupBy: [name], limit: 500, maxSteps: 200 };
+    const request = { selection, groupBy: [name], limit: 500, maxSteps: stepsFor(within) };
     return versionsIn(await call("GetSeries", request));
   };
   const current = await versions(range);
   const head = labelIn(at.selector, name) ?? current.at(-1)?.name ?? "";
   const before = (list: Version[]) => list[list.findIndex((v) => v.name === head) - 1];
+  const headRan = ranFor(
+    current.find((v) => v.name === head),
+    range,
+  );
   const sides = (base: Version) => ({
     ...NO_BASELINE,
     selector: withLabel(selector, name, head),
     base_selector: withLabel(selector, name, base.name),
     normalize: "share",
+    ...(headRan && { part: partParam(headRan) }),
   });
   const alongside = before(current);
-  if (alongside) return sides(alongside);
+  if (alongside)
+    return { ...sides(alongside), ...baseDuring(ranFor(alongside, range) ?? (headRan && range)) };
 
   const earlier = before(await versions({ from: Math.max(range.to - LOOK_BACK, 0), to: range.to }));
   if (!earlier)
@@ -128,6 +152,6 @@ export async function previousVersion(at: Place): Promise<Change> {
   // The steps of a month are hours long: look again for when it ended.
   const around = { from: Math.max(earlier.to - DAY, earlier.from), to: earlier.to };
   const { to } = (await versions(around)).find((v) => v.name === earlier.name) ?? earlier;
-  const from = to - (range.to - range.from);
-  return { ...sides(earlier), base_from: timeParam(from), base_to: timeParam(to) };
+  const from = Math.max(to - (range.to - range.from), earlier.from);
+  return { ...sides(earlier), ...baseDuring({ from, to }) };
 }

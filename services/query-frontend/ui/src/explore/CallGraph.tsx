@@ -1,4 +1,4 @@
-import { useMemo } from "preact/hooks";
+import { useLayoutEffect, useMemo, useRef } from "preact/hooks";
 import { changeColor } from "../flame/colors";
 import { useCall } from "../lib/api";
 import { formatInt, formatPercent, plural, share, shorten, withoutPath } from "../lib/format";
@@ -47,8 +47,16 @@ function Drawing({ reply, chosen }: { reply: Calls["GetCallGraph"][1]; chosen: s
   const hottest = Math.max(...functions.map(({ self }) => Math.abs(share(self, summary?.total))));
   const width = Math.max(0, ...corners.map(({ x }) => x)) + BOX.width + MARGIN;
   const height = Math.max(0, ...corners.map(({ y }) => y)) + BOX.height + MARGIN;
+  const svg = useRef<SVGSVGElement>(null);
+  // Where it is wider than the window, start at the costliest function.
+  useLayoutEffect(() => {
+    const scroller = svg.current?.closest(".scrolling");
+    const middle = (corner().x + BOX.width / 2) / width;
+    scroller?.scrollTo(middle * scroller.scrollWidth - scroller.clientWidth / 2, 0);
+  }, [reply]);
   return (
     <svg
+      ref={svg}
       class="call-graph"
       aria-label="Call graph"
       viewBox={`0 0 ${width} ${height}`}
@@ -116,7 +124,7 @@ export function CallGraph({ at }: { at: Place }) {
           passes through functions that are not drawn.
         </span>
       </div>
-      {at.function && <FunctionBar />}
+      <FunctionBar floating />
       <div class="scrolling">
         <Answer query={query}>{(reply) => <Drawing reply={reply} chosen={at.function} />}</Answer>
       </div>

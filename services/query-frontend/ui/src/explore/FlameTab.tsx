@@ -72,7 +72,7 @@ export function FlameTab(props: Props) {
       <ViewOptions labels={labels} colorable>
         {search && <Matched request={request} search={search} />}
       </ViewOptions>
-      <FunctionBar>
+      <FunctionBar floating>
         <a class="button" href={link({ tab: "calls" })}>
           Who calls it?
         </a>

@@ -1,6 +1,6 @@
 import { useState } from "preact/hooks";
 import { useCall } from "../lib/api";
-import { plural } from "../lib/format";
+import { plural, shorten } from "../lib/format";
 import { go, type Place, place } from "../lib/place";
 import { selectionOf, viewOf } from "../lib/selection";
 import { Answer, Notice } from "../parts/Answer";
@@ -27,6 +27,7 @@ export function FunctionCell({ name = "" }: { name?: string }) {
     <th scope="row">
       <button
         type="button"
+        aria-label={shorten(name, 300)}
         aria-pressed={chosen}
         onClick={() => go({ function: chosen ? "" : name })}
       >

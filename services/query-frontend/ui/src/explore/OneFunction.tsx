@@ -28,7 +28,7 @@ export function OneFunction({ at, view: View }: Props & { view: FunctionComponen
   const search = searchExpression(useSettled(at.search));
   return (
     <>
-      {at.function && <FunctionBar />}
+      <FunctionBar />
       <div class="panes both">
         <div class="pane">
           {at.function ? (

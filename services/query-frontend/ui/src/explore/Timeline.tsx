@@ -88,7 +88,7 @@ export function Timeline({ at }: { at: Place }) {
   });
   return (
     <>
-      {at.function && <FunctionBar />}
+      <FunctionBar />
       <Answer query={query} evenEmpty>
         {(reply) => {
           const why = reply.summary?.noMatch;

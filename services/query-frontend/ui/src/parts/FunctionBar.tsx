@@ -5,12 +5,12 @@ import { exactly } from "../lib/search";
 import { Name } from "./cells";
 import { CopyButton } from "./controls";
 
-/** It keeps its height when empty, so that a click does not move the graph under the mouse. */
-export function FunctionBar({ children }: { children?: ComponentChildren }) {
+/** A floating one does not move the graph under the mouse when it appears. */
+export function FunctionBar(props: { floating?: boolean; children?: ComponentChildren }) {
+  const { floating, children } = props;
   const at = place();
   const name = at.function;
-  if (!name)
-    return <div class="function-bar muted">Choose a function in the graph or the table.</div>;
+  if (!name) return null;
   const also = (expression: string) => (expression ? `${expression}|` : "") + exactly(name);
   const filter = (title: string, help: string, key: string, value: string, kept = "") => (
     <button
@@ -22,7 +22,10 @@ export function FunctionBar({ children }: { children?: ComponentChildren }) {
     </button>
   );
   return (
-    <section class="function-bar" aria-label="Chosen function">
+    <section
+      class={floating ? "function-bar floating" : "function-bar"}
+      aria-label="Chosen function"
+    >
       <Name name={name} />
       <div class="row nowrap">
         {children}

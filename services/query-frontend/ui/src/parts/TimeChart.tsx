@@ -22,6 +22,8 @@ interface Props {
   /** Worked out from `reply` alone. */
   lines: Line[];
   height: number;
+  /** The least that the axis reaches, so that two charts can share a scale. */
+  top?: number;
   part?: Range;
   onPick: (part: Range) => void;
 }
@@ -36,7 +38,11 @@ function tick(ms: number, step: number): string {
   return text.slice(11, step < MINUTE ? 19 : 16);
 }
 
-function appearance(lines: Line[], format: (value: number) => string): Partial<UPlot.Options> {
+function appearance(
+  lines: Line[],
+  format: (value: number) => string,
+  top: number,
+): Partial<UPlot.Options> {
   const style = getComputedStyle(document.documentElement);
   const axis = {
     stroke: style.getPropertyValue("--muted"),
@@ -46,13 +52,13 @@ function appearance(lines: Line[], format: (value: number) => string): Partial<U
   };
   return {
     ms: 1,
-    padding: [8, 18, 0, 0],
+    padding: [8, 28, 0, 0],
     legend: { show: false },
     tzDate: isUtc() ? (ms) => UPlot.tzDate(new Date(ms), "Etc/UTC") : undefined,
-    scales: { y: { range: (_, min, max) => [Math.min(min, 0), Math.max(max, 0) * 1.08 || 1] } },
+    scales: { y: { range: (_, min, max) => [Math.min(min, 0), Math.max(max, top) * 1.08 || 1] } },
     axes: [
       { ...axis, size: 24, space: 80, values: (_, at, _i, _s, by) => at.map((t) => tick(t, by)) },
-      { ...axis, size: 82, space: 24, values: (_, at) => at.map(format) },
+      { ...axis, size: 82, space: 24, values: (_, at) => at.map((v) => (v ? format(v) : "")) },
     ],
     series: [
       {},
@@ -71,7 +77,7 @@ function appearance(lines: Line[], format: (value: number) => string): Partial<U
 const stepAt = (edges: number[], ms: number) =>
   Math.min(Math.max(edges.filter((edge) => edge <= ms).length - 1, 0), edges.length - 2);
 
-export function TimeChart({ label, reply, lines, height, part, onPick }: Props) {
+export function TimeChart({ label, reply, lines, height, top = 0, part, onPick }: Props) {
   const root = useRef<HTMLDivElement>(null);
   const shade = useRef<HTMLDivElement>();
   const pick = useRef(onPick);
@@ -97,15 +103,15 @@ export function TimeChart({ label, reply, lines, height, part, onPick }: Props) 
       pick.current(steps(stepUnder(plot, left + 1), stepUnder(plot, left + dragged - 1)));
     };
     const setCursor = (plot: UPlot) => {
-      const { left = -1, top = 0 } = plot.cursor;
+      const { left = -1, top: down = 0 } = plot.cursor;
       const edge = plot.over.getBoundingClientRect();
-      const at = { step: stepUnder(plot, left), x: edge.left + left, y: edge.top + top };
+      const at = { step: stepUnder(plot, left), x: edge.left + left, y: edge.top + down };
       setHover(left < 0 ? undefined : at);
     };
     const plot = new UPlot(
       {
         series: [],
-        ...appearance(lines, format),
+        ...appearance(lines, format, top),
         width,
         height,
         cursor: { y: false, points: { show: false }, drag: { setScale: false, dist: 4 } },
@@ -122,7 +128,7 @@ export function TimeChart({ label, reply, lines, height, part, onPick }: Props) 
     shade.current = plot.over.appendChild(document.createElement("div"));
     shade.current.className = "picked";
     return () => plot.destroy();
-  }, [reply, width, height, isDark(), isUtc()]);
+  }, [reply, width, height, top, isDark(), isUtc()]);
 
   useLayoutEffect(() => {
     if (!shade.current) return;

@@ -22,7 +22,7 @@ export function Name({ name = "" }: { name?: string }) {
 }
 
 export function Bar({ fraction, kind = "" }: { fraction: number; kind?: string }) {
-  const width = `${Math.min(Math.abs(fraction) || 0, 1) * 100}%`;
+  const width = `calc((100% - 16px) * ${Math.min(Math.abs(fraction) || 0, 1)})`;
   return <span class={`bar ${kind}`} style={{ width }} />;
 }
 
@@ -33,7 +33,8 @@ export function CostCell({ value, summary }: { value?: Int; summary?: Summary })
   return (
     <td class="number cost" title={formatExact(value, unit)}>
       <Bar fraction={fraction} />
-      <span>{formatInt(value, unit)}</span> <span class="percent">{formatPercent(fraction)}</span>
+      <span class="amount">{formatInt(value, unit)}</span>{" "}
+      <span class="percent">{formatPercent(fraction)}</span>
     </td>
   );
 }

@@ -34,7 +34,7 @@ export function TypePicker({ source, used }: { source: Selection; used?: Profile
     <Select
       label="Type"
       value={chosen?.name ?? (type || (types[0]?.name ?? ""))}
-      options={options}
+      options={options.length ? options : [["", "None"]]}
       onChange={(name) => go({ type: name, aggregation: "", zoom: [] })}
     />
   );

@@ -112,7 +112,7 @@ export function Services({ at }: { at: Place }) {
   });
   const summary = query.data?.summary;
   useYoungRange(at, prefix || at.selector ? undefined : query.data?.services);
-  if (summary?.noMatch?.part === "tenant") return <Setup at={at} waiting />;
+  if (summary?.noMatch?.part === "tenant") return <Setup at={at} waiting={query} />;
 
   const table = (reply: Reply) => {
     const { services = [], serviceCount } = reply;

@@ -1,4 +1,5 @@
 import { useEffect } from "preact/hooks";
+import type { Query } from "../lib/api";
 import { go, linkTo, type Place, refresh } from "../lib/place";
 import { CopyButton, Segments } from "../parts/controls";
 import { Rejections, useRejections } from "./Rejections";
@@ -6,18 +7,20 @@ import { snippets } from "./snippets";
 
 const POLL_MS = 3000;
 
-/** With `waiting` it stands in for the list of services, and looks for the first of them. */
-export function Setup({ at, waiting }: { at: Place; waiting?: boolean }) {
+/** With `waiting`, the query for services, it stands in for their list and asks until there is one. */
+export function Setup({ at, waiting }: { at: Place; waiting?: Query<unknown> }) {
+  const rejections = useRejections();
   useEffect(() => {
-    if (!waiting) return undefined;
+    if (!waiting || waiting.loading || rejections.loading) return undefined;
     const timer = setInterval(() => document.hidden || refresh(), POLL_MS);
     return () => clearInterval(timer);
-  }, [waiting]);
-  const rejections = useRejections();
+  }, [waiting?.loading, rejections.loading]);
   const here = (location.origin + location.pathname).replace(/\/$/, "");
   // A query-frontend of its own takes no profiles.
   const isApart = rejections.error?.code === "not_found";
-  const all = snippets(isApart ? "http://DISTRIBUTOR:4041" : here, at.tenant.split("|")[0] ?? "");
+  // This is pasted into programs, so a link must not be able to put code in it.
+  const tenant = /^[\w!.*'()-]+(?=\||$)/.exec(at.tenant)?.[0] ?? "";
+  const all = snippets(isApart ? "http://DISTRIBUTOR:4041" : here, tenant);
   const [id = "", , code = ""] = all.find(([known]) => known === at.tab) ?? all[0] ?? [];
   return (
     <div class="narrow column">

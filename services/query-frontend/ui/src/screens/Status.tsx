@@ -54,7 +54,7 @@ function Report({ reply }: { reply: Reply }) {
     ["Services sending", `${sending} of ${services.length}`],
     ["Profiles stored", formatExact(profiles)],
     ["Storage used", formatInt(bytes, "bytes")],
-    ["Kept for", approximate(retentionNs) ? formatSpan(toMs(retentionNs)) : "ever"],
+    ["Retention", approximate(retentionNs) ? formatSpan(toMs(retentionNs)) : "For ever"],
   ];
   return (
     <div class="column">
