@@ -32,12 +32,13 @@ TEST_SUITES += test-ui
 PLAYWRIGHT = export FLARESTACK=$(abspath $(BIN)/flarestack) && $(UI_TOOL)/playwright test
 
 test-ui: $$(BIN)/flarestack ui-packages ## Test the web UI in Chromium; K picks tests
-	@$(PLAYWRIGHT) --project tests $(if $(K),--grep '$(K)') $(T)
+	@$(PLAYWRIGHT) --project tests $(if $(K),--grep '$(K)')
 
 bench: bench-ui
-bench-ui: build/bin/flarestack ui-packages ## Measure the web UI's first load and frame times
+bench-ui: ## Measure the web UI's first load and frame times
 	@scripts/deps install build test
+	@$(SUBMAKE) $(BIN)/flarestack ui-packages
 	@$(PLAYWRIGHT) --project bench
 
-screenshots: build/bin/flarestack ui-packages ## Draw every screen of the web UI into build/screenshots
+screenshots: $$(BIN)/flarestack ui-packages ## Draw every screen of the web UI into build/screenshots
 	@$(PLAYWRIGHT) --project screenshots $(if $(K),--grep '$(K)')

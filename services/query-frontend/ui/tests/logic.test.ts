@@ -4,7 +4,7 @@ import { versionsIn } from "../src/compare/sides";
 import { layers } from "../src/explore/layers";
 import { layOut } from "../src/flame/layout";
 import { Tree } from "../src/flame/tree";
-import { formatGrowth, formatPercent, formatValue, shorten } from "../src/lib/format";
+import { formatGrowth, formatPercent, formatValue, ownName, shorten } from "../src/lib/format";
 import { formatPlace, parsePlace } from "../src/lib/place";
 import { searchMatcher } from "../src/lib/search";
 import { typingAt, withLabel } from "../src/lib/selector";
@@ -30,6 +30,11 @@ test("numbers round at the edges of their units", () => {
     "+50.0%",
   ]);
   expect(shorten("😀".repeat(10), 7)).toBe("😀…😀");
+});
+
+test("a narrow frame keeps the part of its name that tells most", () => {
+  const names = ["http.(*conn).serve.func1.2", "walk.isra.0", "a::sort<b::c>(d)", "libc.so.6+0x7e"];
+  expect(names.map(ownName)).toEqual(["serve.func1.2", "walk.isra.0", "sort", "libc.so.6+0x7e"]);
 });
 
 test("times are read strictly", () => {

@@ -14,6 +14,7 @@ import { layers } from "./layers";
 const BOX = { width: 184, height: 40 };
 const CELL = { width: 200, height: 78 };
 const MARGIN = 24;
+const MIN_CALL_SHARE = 0.01;
 const SIZES = ["15", "30", "60"].map((size) => [size, size] as const);
 
 interface Point {
@@ -34,7 +35,13 @@ function curve(from: Point, to: Point): string {
 }
 
 function Drawing({ reply, chosen }: { reply: Calls["GetCallGraph"][1]; chosen: string }) {
-  const { functions = [], calls = [], summary } = reply;
+  const { functions = [], summary } = reply;
+  // Calls come by descending total, and each function keeps its first caller.
+  const calls = (reply.calls ?? []).filter(
+    (call, _, all) =>
+      Math.abs(share(call.total, summary?.total)) >= MIN_CALL_SHARE ||
+      call === all.find(({ callee, caller }) => callee === call.callee && caller !== callee),
+  );
   const corners = useMemo(() => {
     const edges = calls.map(({ caller = 0, callee = 0 }) => ({ from: caller, to: callee }));
     return layers(functions.length, edges).map(({ row, x }) => ({
@@ -120,8 +127,8 @@ export function CallGraph({ at }: { at: Place }) {
           onChange={(boxes) => go({ boxes })}
         />
         <span class="muted">
-          of {plural(query.data?.functionCount ?? 0, "function")}. Colour is own cost; a dashed call
-          passes through functions that are not drawn.
+          of {plural(query.data?.functionCount ?? 0, "function")}. Colour is own cost. Dashed calls
+          pass through other functions, and most under 1% are left out.
         </span>
       </div>
       <FunctionBar floating />

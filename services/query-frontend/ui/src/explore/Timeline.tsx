@@ -97,8 +97,8 @@ export function Timeline({ at }: { at: Place }) {
           return (
             <Notice title="These samples have no times">
               <p>
-                JFR, perf and OpenTelemetry profiles can give each sample its time; pprof cannot.
-                The chart above shows cost profile by profile.
+                Only profiles sent as OTLP keep a time for each sample. The chart above shows cost
+                profile by profile.
               </p>
             </Notice>
           );

@@ -1,5 +1,5 @@
 // Draws the rows that are in view.
-import { shorten, withoutPath } from "../lib/format";
+import { ownName, shorten, withoutPath } from "../lib/format";
 import { palette } from "./colors";
 import { type Box, ROW_HEIGHT } from "./layout";
 import type { Tree } from "./tree";
@@ -30,7 +30,7 @@ function label(scene: Scene, node: number, letters: number): string {
   if (name.length <= letters) return name;
   const short = withoutPath(name);
   if (short.length <= letters || letters > 24) return shorten(short, letters);
-  const last = /[^.:]+$/.exec(short.slice(0, 200).replace(/\([^*].*$/, ""))?.[0] ?? short;
+  const last = ownName(short);
   return last.length <= letters ? last : `${last.slice(0, letters - 1)}…`;
 }
 

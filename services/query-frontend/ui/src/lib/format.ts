@@ -100,3 +100,10 @@ export function shorten(name: string, limit: number): string {
 
 /** Without the folders of a Go or Java package: `http.(*conn).serve`. */
 export const withoutPath = (name: string) => name.replace(/^(?:[\w.~@-]+\/)+(?=\w)/, "");
+
+/** For where little fits: without package, type or arguments, but with a compiler's suffixes. */
+export function ownName(name: string): string {
+  const bare = name.slice(0, 200).replace(/(?<=\w)[(<[].*$/, "");
+  const [own] = /[^.:]+(?:\.(?:\d+|func\d+|isra|part|constprop|cold))*$/.exec(bare) ?? [];
+  return own && !name.includes("+0x") ? own : name;
+}
