@@ -16,6 +16,12 @@ build/clients/node-pprof/main.cjs: $(wildcard tests/clients/node-pprof/*)
 	$(call say,NPM,$@)
 	$(Q)mkdir -p $(@D) && cp $^ $(@D) && npm install --prefix $(@D) --silent --no-audit --no-fund
 
+build/clients/python-pprof/installed: tests/clients/python-pprof/requirements.txt
+	$(call say,PIP,$@)
+	$(Q)python3 -m venv $(@D) && $(@D)/bin/pip install -q -r $< && touch $@
+
+OTHER_RUNTIMES := $(addprefix build/clients/,fgprof node-pprof/main.cjs python-pprof/installed)
+
 test-programs: $(GO_PPROF)
 e2e: $$(if $$(filter %/test_scraper.py,$$(E2E_FILES)),$(GO_PPROF))
 
@@ -28,7 +34,7 @@ test-scraper-discovery: $$(SCRAPER_TESTED) ## Discover targets by a real kube-ap
 	@scripts/deps install test kubernetes
 	@unshare --net env $(SCRAPER_PYTEST) tests/e2e/long/test_scraper_discovery.py
 
-test-scraper-runtimes: $$(SCRAPER_TESTED) build/clients/fgprof build/clients/node-pprof/main.cjs ## Scrape other runtimes' profilers
+test-scraper-runtimes: $$(SCRAPER_TESTED) $(OTHER_RUNTIMES) ## Scrape other runtimes' profilers
 	@$(SCRAPER_PYTEST) tests/e2e/long/test_scraper_runtimes.py
 
 bench-scraper: build/bin/flarestack build/bin/flarestack-scraper $(GO_PPROF) ## Measure the scraper, beside PARCA=<binary> if given

@@ -9,6 +9,8 @@
 #define MAX_TYPES 128 /* As in the pprof reader. */
 /* Receivers refuse old profiles, so the gain over a longer gap is booked on its end. */
 #define LONGEST_GAP_NS (30 * NS_PER_MINUTE)
+/* pypprof says that its heap lasted a nanosecond. */
+#define SHORTEST_RECORDING_NS NS_PER_MS
 
 enum role {
     ROLE_UNWANTED,
@@ -73,7 +75,7 @@ static bool assign_roles(struct converter *c, const struct profile *profile, str
         has_counters |= is_go_counter(&profile->types[t]);
         has_time |= is_time(&profile->types[t]);
     }
-    bool covers_a_time = profile->duration_ns > 0;
+    bool covers_a_time = profile->duration_ns >= SHORTEST_RECORDING_NS;
     size_t kept = 0;
     for (size_t t = 0; t < profile->type_count; t++) {
         const struct profile_type *type = &profile->types[t];
@@ -158,7 +160,7 @@ static struct time_range time_of(const struct converter *c, const struct profile
         return (struct time_range){MIN(MAX(c->history->time_ns, now_ns - LONGEST_GAP_NS), now_ns),
                                    now_ns};
     /* By our clock, like the others: the target's may be wrong, and some state none. */
-    if (file->duration_ns)
+    if (file->duration_ns >= SHORTEST_RECORDING_NS)
         return (struct time_range){now_ns - MIN(file->duration_ns, LONGEST_GAP_NS), now_ns};
     return (struct time_range){conversion->timed ? MIN(conversion->asked_ns, now_ns)
                                                  : now_ns - conversion->interval_ns,

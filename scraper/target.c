@@ -10,8 +10,9 @@
 
 /* Scrapes start on multiples of this, so that the threads wake for several at once. */
 #define TICK_NS (50 * NS_PER_MS)
-/* A target whose answers pile up before the lane is not asked for more. */
+/* While answers pile up before the lanes, no more are asked for. */
 #define MAX_CONVERTING 2
+#define MAX_BACKLOG_BYTES (32 * MIB)
 #define SCRATCH_BYTES (16 * MIB)
 
 enum {
@@ -131,7 +132,11 @@ static void on_due(void *data)
     struct target *target = data;
     struct targets *targets = target->targets;
     const struct job *job = target->job;
-    struct scrape *scrape = target->converting < MAX_CONVERTING ? malloc(sizeof *scrape) : NULL;
+    size_t most_bytes = MIN(MAX_BACKLOG_BYTES, targets->budget->limit_bytes / 8);
+    /* A recording is spared: the next scrape cannot make up for it. */
+    bool behind = target->converting >= MAX_CONVERTING ||
+                  (targets->backlog_bytes > most_bytes && !target->seconds);
+    struct scrape *scrape = behind ? NULL : malloc(sizeof *scrape);
     if (!scrape) {
         metric_add(&metrics[SKIPPED], 1, NULL);
         schedule_next(target);
@@ -195,6 +200,7 @@ static void on_fetched(struct http_call *call, const struct err *failure)
     scrape->work.conversion.body = buffer_bytes(&call->response);
     scrape->work.conversion.answered_ns = clock_now_ns();
     target->converting++;
+    targets->backlog_bytes += call->response.capacity;
     lane_submit(targets->lanes[(target->entry.key >> 32) % targets->lane_count], &scrape->work);
 }
 
@@ -211,6 +217,7 @@ static void on_converted(void *data)
         metric_add(&metrics[ENTRIES], (double)conversion->entry_count, METRIC_LABELS(name));
         metric_add(&metrics[CHANGED], (double)conversion->changed_count, METRIC_LABELS(name));
     }
+    target->targets->backlog_bytes -= scrape->call.response.capacity;
     scrape_free(scrape);
     target->converting--;
     free_if_unused(target);

@@ -15,7 +15,8 @@ struct targets {
     struct budget *budget;
     struct lane *lanes[MAX_LANES];
     size_t lane_count;
-    size_t limit_bytes; /* --max-profile-size */
+    size_t limit_bytes;   /* --max-profile-size */
+    size_t backlog_bytes; /* Of the answers that wait for a lane. */
     struct keyed all;
 };
 

@@ -23,6 +23,7 @@ from harness.scraping import (
     GrowingHeap,
     Scraper,
     all_series,
+    allocated_mebibytes,
     heap,
     job,
     make_certificate,
@@ -56,7 +57,7 @@ def test_a_go_service_agrees_with_its_own_counters_through_a_restart(launch, sha
     scraper = launch(Scraper, jobs, "--store-address", shared_serve.address, "--insecure")
 
     def allocated():
-        return through(client, "main.allocate", ALLOC_SPACE, selector)
+        return allocated_mebibytes(client, selector)
 
     def spun():
         return through(client, "main.spin", pprof.CPU, selector)
@@ -66,10 +67,10 @@ def test_a_go_service_agrees_with_its_own_counters_through_a_restart(launch, sha
         own = service.work(mebibytes, milliseconds=600, recorded=True)
         wait_for(lambda: spun() - spun_before > 0.85 * own["cpu_ns"], "the CPU time")
         assert spun() - spun_before < 1.15 * own["cpu_ns"]
-        wait_for(lambda: allocated() - allocated_before >= mebibytes << 20, "the allocations")
-        assert allocated() - allocated_before == mebibytes << 20
+        wait_for(lambda: allocated() - allocated_before >= mebibytes, "the allocations")
+        assert allocated() - allocated_before == mebibytes
         # Its counter also has what it allocated to answer scrapes meanwhile.
-        assert mebibytes << 20 <= own["allocated"] < 2 * mebibytes << 20
+        assert mebibytes <= own["allocated"] >> 20 < mebibytes + 16
 
     scraper.wait_health("go", count=5)
     work_and_compare(20)
@@ -79,8 +80,8 @@ def test_a_go_service_agrees_with_its_own_counters_through_a_restart(launch, sha
     service.restart()
     service.work(mebibytes=100)
     scraper.signal(signal.SIGCONT)
-    wait_for(lambda: allocated() > 20 << 20)
-    assert allocated() == 120 << 20
+    wait_for(lambda: allocated() > 20)
+    assert allocated() == 120
     work_and_compare(30)
     assert scraper.metric("flarestack_scraper_restarts_total") >= 1
 

@@ -139,6 +139,11 @@ def through(client, function, type, selector="{}"):
     return sum(value for stack, value in stacks.items() if function in stack.split(";"))
 
 
+def allocated_mebibytes(client, selector="{}"):
+    """By GoService.work(). The remainder is what the runtime allocates to start a collection."""
+    return through(client, "main.allocate", ALLOC_SPACE, selector) >> 20
+
+
 def all_series(client):
     """With their dotted labels, which Pyroscope's API shows only on request."""
     accept = {"Accept": "*/*; allow-utf8-labelnames=true"}

@@ -8,7 +8,16 @@ import pytest
 from harness import pprof, sdks
 from harness.faults import FaultProxy, answer
 from harness.processes import free_address, wait_for
-from harness.scraping import ALLOC_SPACE, GoService, GrowingHeap, Scraper, job, only, through
+from harness.scraping import (
+    ALLOC_SPACE,
+    GoService,
+    GrowingHeap,
+    Scraper,
+    allocated_mebibytes,
+    job,
+    only,
+    through,
+)
 from harness.tools import require
 
 OUTAGE_SECONDS = 120
@@ -39,7 +48,7 @@ def test_a_two_minute_outage_loses_and_doubles_nothing(launch, serve):
     assert scraper.stop() == 0
     for _ in ("before compaction", "after"):
         assert serve.client.total('{service_name="app"}', ALLOC_SPACE) == total
-        assert through(serve.client, "main.allocate", ALLOC_SPACE) == mebibytes << 20
+        assert allocated_mebibytes(serve.client) == mebibytes
         serve.settle()
     print(f"{waiting:.0f} profiles waited, and {growing.served} scrapes add up")
 
@@ -74,7 +83,7 @@ def test_a_collector_passes_on_equal_totals(launch, serve, tmp_path, protocol):
     scraper = launch(Scraper, jobs, *to, "--insecure")
     scraper.wait_health("go", count=5)
     service.work(mebibytes=40, milliseconds=300, recorded=True)
-    wait_for(lambda: through(serve.client, "main.allocate", ALLOC_SPACE) >= 40 << 20)
+    wait_for(lambda: allocated_mebibytes(serve.client) >= 40)
     wait_for(lambda: through(serve.client, "main.spin", pprof.CPU))
     wait_for(lambda: scraper.scrapes("cpu") == 3)
     total = growing.hold(scraper, "app")
@@ -83,6 +92,6 @@ def test_a_collector_passes_on_equal_totals(launch, serve, tmp_path, protocol):
 
     assert serve.client.total('{service_name="app", "k8s.pod.name"="app-1"}', ALLOC_SPACE) == total
     assert serve.client.stacks('{route="cart"}') == {"main;hot": 70 * recordings.hits}
-    assert through(serve.client, "main.allocate", ALLOC_SPACE) == 40 << 20
+    assert allocated_mebibytes(serve.client) == 40
     assert "block:delay:nanoseconds:contentions:count" in serve.client.profile_types()
     assert "Exporting failed" not in collector.log() and "Partial success" not in collector.log()

@@ -33,3 +33,12 @@ def test_node(launch, serve):
     )
     for type in ("wall:wall:nanoseconds:wall:nanoseconds", "memory:space:bytes:space:bytes"):
         sdks.wait_for_function(serve.client, "{}", type, "hotFunction")
+
+
+def test_python(launch, serve):
+    program = ROOT / "tests/clients/python-pprof/main.py"
+    scrape_as_documented(launch, serve, "python", [sdks.built("python-pprof/bin/python"), program])
+    heap = "memory:HEAP:bytes:HEAP:bytes"
+    for type in ("process_cpu:CPU:nanoseconds:CPU:nanoseconds", heap):
+        sdks.wait_for_function(serve.client, "{}", type, "hot_function")
+    assert "memory:sample:count:HEAP:bytes" not in serve.client.profile_types()

@@ -222,6 +222,8 @@ static void a_failed_scrape_loses_nothing(void **state)
 static void a_difference_that_go_took_is_not_taken_again(void **state)
 {
     struct rig *rig = *state;
+    rig->duration_ns = 1; /* As good as none. */
+    assert_string_equal(SCRAPE(rig, {"a", 10}), "");
     rig->duration_ns = NS_PER_SECOND;
     for (int i = 0; i < 2; i++)
         assert_string_equal(SCRAPE(rig, {"a", 10, -4}), "a 10");
