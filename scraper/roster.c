@@ -113,7 +113,8 @@ void source_put(struct source *source, uint64_t key, const members *found)
         bytes_equal(buffer_bytes(&packed), (struct bytes){old->packed, old->packed_size}))
         return;
 
-    struct group *group = packed.failed ? NULL : malloc(sizeof *group + packed.size);
+    struct group *group =
+        packed.failed || !packed.data ? NULL : malloc(sizeof *group + packed.size);
     if (!group) {
         source_report(source, &out_of_memory);
         return;

@@ -101,7 +101,7 @@ const char *http_url_redact(struct arena *arena, const char *url)
     const char *separator = strstr(url, "://");
     const char *host = separator ? separator + 3 : url;
     struct buffer out = {arena};
-    buffer_append(&out, (struct bytes){(const uint8_t *)url, (size_t)(host - url)});
+    buffer_printf(&out, "%.*s", (int)(host - url), url);
     const char *login_end = memrchr(host, '@', strcspn(host, "/?"));
     struct bytes query = bytes_of(login_end ? login_end + 1 : host);
     buffer_append(&out, bytes_split(&query, '?'));

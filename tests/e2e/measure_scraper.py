@@ -31,5 +31,5 @@ with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
     profiled_ns = through(serve.client, "main.spin", pprof.CPU)
     print(f"{RECORDINGS} recordings cover {SECONDS * RECORDINGS / elapsed:.1%} of {elapsed:.1f} s,")
     print(
-        f"and hold {profiled_ns / spent_ns:.1%} of the {spent_ns / 1e9:.1f} s of CPU that it counted"
+        f"and hold {profiled_ns / spent_ns:.1%} of the {spent_ns / 1e9:.1f} s of CPU that it used"
     )

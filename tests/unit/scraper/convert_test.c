@@ -80,8 +80,8 @@ static struct bytes heap(struct rig *rig, const struct entry *entries)
     put_numbers(&out, 1, ALLOC, UNIT);
     put_numbers(&out, 1, INUSE, UNIT);
     wire_put_bytes(&out, 6, BYTES(""));
-    for (uint8_t letter = 'a'; letter <= 'z'; letter++) {
-        wire_put_bytes(&out, 6, (struct bytes){&letter, 1});
+    for (unsigned letter = 'a'; letter <= 'z'; letter++) {
+        wire_put_bytes(&out, 6, (struct bytes){&(uint8_t){(uint8_t)letter}, 1});
         put_numbers(&out, 5, letter - 'a' + 1, letter - 'a' + 1);
     }
     for (size_t i = 0; i < COUNT_OF(words); i++)
