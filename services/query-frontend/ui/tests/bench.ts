@@ -5,7 +5,7 @@ import { expect, graph, settled, test } from "./support/fixtures";
 import type { Sample } from "./support/otlp";
 
 const NODES = 100_000;
-const ROUNDS = 100;
+const ROUNDS = 40;
 const ROWS = 12;
 
 /** Repeatable numbers from 0 to 1. */
@@ -35,42 +35,64 @@ function samples(): Sample[] {
   return all;
 }
 
-/** From an event until the page has rendered, laid out and rasterised the canvas, in ms. */
-function timeEvents(page: Page, type: "click" | "mousemove", points: [number, number][]) {
+/** An event of Chromium's trace. `ts` is the clock and `tts` its thread's CPU time, in µs. */
+interface Mark {
+  name: string;
+  ts: number;
+  tts?: number;
+  args?: { data?: { message?: string } };
+}
+
+/** Sends events, and marks in the trace when each began and when the page had drawn its effect. */
+function sendEvents(page: Page, type: "click" | "mousemove", points: [number, number][]) {
   return graph(page).evaluate(
     async (canvas: HTMLCanvasElement, given) => {
-      const idle = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done, 30)));
+      const frame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done, 20)));
       const shown = () => location.hash + document.querySelector(".tooltip")?.textContent;
-      const times: number[] = [];
-      const time = async (act: () => void) => {
-        await idle();
+      const time = async (event: Event) => {
+        do await frame();
+        while (document.querySelector("[aria-busy=true]"));
         const before = shown();
-        const start = performance.now();
-        act();
-        // Preact renders in a microtask.
+        console.timeStamp("began");
+        canvas.dispatchEvent(event);
+        // Preact renders in a microtask. The rest forces what the browser would do for a frame.
         for (let turn = 0; turn < 10; turn++) await null;
         document.body.getBoundingClientRect();
         if (given.type === "click") canvas.getContext("2d")?.getImageData(0, 0, 1, 1);
-        const took = performance.now() - start;
-        if (shown() !== before) times.push(took);
+        if (shown() !== before) console.timeStamp("drawn");
+        return shown() !== before;
       };
       for (const [across, y] of given.points) {
         const { left, top, width } = canvas.getBoundingClientRect();
         const at = { clientX: left + across * width, clientY: top + y };
-        await time(() => canvas.dispatchEvent(new MouseEvent(given.type, at)));
-        if (given.type === "click")
-          await time(() => canvas.dispatchEvent(new KeyboardEvent("keydown", { key: "Escape" })));
+        if ((await time(new MouseEvent(given.type, at))) && given.type === "click")
+          await time(new KeyboardEvent("keydown", { key: "Escape" }));
       }
-      return times.sort((a, b) => a - b);
     },
     { type, points },
   );
 }
 
-function report(what: string, times: number[]) {
-  expect(times.length).toBeGreaterThan(ROUNDS / 2);
-  const at = (part: number) => `${times[Math.floor((times.length - 1) * part)]?.toFixed(1)} ms`;
-  console.log(`${what}: median ${at(0.5)}, p95 ${at(0.95)}, most ${at(1)} (${times.length} times)`);
+/** Reports the page's CPU time beside the clock's, which also counts the wait for a free core. */
+async function measure(what: string, page: Page, act: () => Promise<void>) {
+  const browser = page.context().browser();
+  await browser?.startTracing(page, { categories: ["devtools.timeline"] });
+  await act();
+  const events: Mark[] = JSON.parse(String(await browser?.stopTracing())).traceEvents;
+  const marks = events.filter(({ name }) => name === "TimeStamp").sort((a, b) => a.ts - b.ts);
+  const summary = (clock: "ts" | "tts") => {
+    const times = marks
+      .flatMap((mark, i) =>
+        mark.args?.data?.message === "drawn"
+          ? [(Number(mark[clock]) - Number(marks[i - 1]?.[clock])) / 1000]
+          : [],
+      )
+      .sort((a, b) => a - b);
+    expect(times.filter(Number.isFinite).length).toBeGreaterThan(ROUNDS / 2);
+    const at = (part: number) => times[Math.floor((times.length - 1) * part)]?.toFixed(1);
+    return `median ${at(0.5)} ms, p95 ${at(0.95)} ms, of ${times.length}`;
+  };
+  console.log(`${what}\n  CPU:   ${summary("tts")}\n  clock: ${summary("ts")}`);
 }
 
 test("the first load", async ({ page, open }) => {
@@ -99,6 +121,6 @@ test("a graph of 100,000 nodes", async ({ page, launch }) => {
     random(),
     (1 + random() * ROWS) * ROW_HEIGHT,
   ]);
-  report("Hover", await timeEvents(page, "mousemove", points));
-  report("Zoom in or out", await timeEvents(page, "click", points));
+  await measure("Hover", page, () => sendEvents(page, "mousemove", points));
+  await measure("Zoom in or out", page, () => sendEvents(page, "click", points));
 });

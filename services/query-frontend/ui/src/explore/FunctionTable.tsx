@@ -1,12 +1,15 @@
-import { useState } from "preact/hooks";
+import { useMemo, useState } from "preact/hooks";
 import { useCall } from "../lib/api";
 import { plural, shorten } from "../lib/format";
 import { go, type Place, place } from "../lib/place";
 import { selectionOf, viewOf } from "../lib/selection";
 import { Answer, Notice } from "../parts/Answer";
 import { CostCell, Name } from "../parts/cells";
+import { useSettled } from "../parts/hooks";
 
 export const PAGE = 100;
+/** About a screen and a half. Each zoom brings new rows, and laying them out is its main cost. */
+const FIRST_ROWS = 36;
 
 export const sortOf = (at: Place) => (at.sort === "total" ? "SORT_TOTAL" : "SORT_SELF");
 
@@ -52,7 +55,7 @@ export function More(props: { shown: number; count?: number; noun: string; onMor
 
 export function FunctionTable(props: { at: Place; zoom: string[]; search: string }) {
   const { at, zoom, search } = props;
-  const [limit, setLimit] = useState(PAGE);
+  const [limit, setLimit] = useState(FIRST_ROWS);
   const query = useCall("ListFunctions", {
     selection: selectionOf(at),
     view: { ...viewOf(at), zoom },
@@ -60,9 +63,21 @@ export function FunctionTable(props: { at: Place; zoom: string[]; search: string
     limit,
     search,
   });
+  // The same elements are not rendered again, which leaves a zoom's frame to the graph.
+  const rows = useMemo(
+    () =>
+      query.data?.functions?.map(({ name, self, total }, rank) => (
+        <tr key={rank}>
+          <FunctionCell name={name} />
+          <CostCell value={self} summary={query.data?.summary} />
+          <CostCell value={total} summary={query.data?.summary} />
+        </tr>
+      )),
+    [query.data, useSettled(at.function, 0)],
+  );
   return (
     <Answer query={query}>
-      {({ functions = [], functionCount, summary }) =>
+      {({ functions = [], functionCount }) =>
         functions.length ? (
           <>
             <table class="data" aria-label="Functions">
@@ -73,15 +88,7 @@ export function FunctionTable(props: { at: Place; zoom: string[]; search: string
                   <SortHeader title="Total" sort="total" help="With all that it calls" />
                 </tr>
               </thead>
-              <tbody>
-                {functions.map(({ name, self, total }) => (
-                  <tr key={name}>
-                    <FunctionCell name={name} />
-                    <CostCell value={self} summary={summary} />
-                    <CostCell value={total} summary={summary} />
-                  </tr>
-                ))}
-              </tbody>
+              <tbody>{rows}</tbody>
             </table>
             <More
               shown={functions.length}

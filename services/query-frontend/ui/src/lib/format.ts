@@ -3,9 +3,11 @@ import type { Int, ProfileType, Summary } from "./messages";
 
 export const approximate = (value: Int | undefined) => Number(value ?? 0);
 
+const grouped = new Intl.NumberFormat("en-US");
+
 /** Three significant digits, or all those before the point. */
 function digits(value: number): string {
-  if (value >= 999.5) return Math.round(value).toLocaleString("en-US");
+  if (value >= 999.5) return grouped.format(Math.round(value));
   return value < 1e-6 ? (value ? "<0.000001" : "0") : String(Number(value.toPrecision(3)));
 }
 
@@ -41,7 +43,7 @@ export const formatInt = (value: Int | undefined, unit?: string) =>
 
 /** Every digit: `9,007,199,254,740,993 bytes`. */
 export function formatExact(value: Int | undefined, unit = "count"): string {
-  return BigInt(value ?? 0).toLocaleString("en-US") + (unit === "count" ? "" : ` ${unit}`);
+  return grouped.format(BigInt(value ?? 0)) + (unit === "count" ? "" : ` ${unit}`);
 }
 
 /** The second part of a type's ID, such as `cpu` or `inuse_space`. */
@@ -85,7 +87,7 @@ export function formatGrowth(before: number, after: number): string {
 }
 
 export const plural = (count: number, noun: string) =>
-  `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+  `${grouped.format(count)} ${noun}${count === 1 ? "" : "s"}`;
 
 export const sentence = (text: string) =>
   text.replace(/^[a-z]/, (first) => first.toUpperCase()).replace(/([^.?!])$/, "$1.");
