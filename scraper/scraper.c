@@ -153,9 +153,10 @@ static bool make_workers(struct scraper *self)
     for (size_t i = 0; i < targets->lane_count; i++)
         if (!(targets->lanes[i] = lane_new(context->loop, self->exporter, context->budget)))
             return false;
+    targets->slow_lane = lane_new(context->loop, self->exporter, context->budget);
     self->roster.rules = self->settings.rules;
     self->roster.pool = pool_new("discovery", DISCOVERY_THREADS, 1);
-    return targets->http && self->roster.pool;
+    return targets->http && targets->slow_lane && self->roster.pool;
 }
 
 static bool scraper_start(const struct service_context *context, void **state, struct err *err)
@@ -219,6 +220,7 @@ static void scraper_stop(void *state)
     loop_call(targets->loop, end_scraping, self);
     for (size_t i = 0; i < targets->lane_count; i++)
         lane_free(targets->lanes[i]);
+    lane_free(targets->slow_lane);
     /* `serve` has stopped listening by now. */
     exporter_free(self->exporter, self->context->in_process ? 0 : LAST_SEND_NS);
     pool_free(self->roster.pool);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "common/base/compress.h"
 #include "common/base/hash.h"
 #include "common/base/log.h"
 #include "common/base/metrics.h"
@@ -13,6 +14,11 @@
 /* While answers pile up before the lanes, no more are asked for. */
 #define MAX_CONVERTING 2
 #define MAX_BACKLOG_BYTES (32 * MIB)
+/* Once inflated. */
+#define LARGE_ANSWER_BYTES (2 * MIB)
+/* After each costly failure the pause doubles, up to this. */
+#define LONGEST_PAUSE_NS (5 * NS_PER_MINUTE)
+#define MAX_STRIKES 12
 #define SCRATCH_BYTES (16 * MIB)
 
 enum {
@@ -49,7 +55,8 @@ static const struct metric metrics[] = {
 struct scrape {
     struct target *target;
     const struct job *job; /* Held: a reload may give the target another meanwhile. */
-    int64_t started_ns;    /* Monotonic. */
+    size_t backlog_bytes;
+    int64_t started_ns; /* Monotonic. */
     struct arena arena;
     struct http_call call;
     struct lane_work work;
@@ -99,7 +106,9 @@ static int64_t slot_after(const struct target *target, int64_t time_ns)
 
 static void schedule_next(struct target *target)
 {
-    schedule(target, slot_after(target, MAX(clock_monotonic_ns(), target->due_ns)));
+    int64_t pause_ns =
+        MIN(target->job->interval_ns * ((1 << target->strikes) - 1), LONGEST_PAUSE_NS);
+    schedule(target, slot_after(target, MAX(clock_monotonic_ns() + pause_ns, target->due_ns)));
 }
 
 static void log_change(const struct target *target, const struct err *err)
@@ -123,6 +132,9 @@ static void report(struct scrape *scrape, const struct err *err)
     target->health = err ? HEALTH_DOWN : HEALTH_UP;
     target->hint = err ? hint_for(err, scrape->call.status, target->profile->name, target->seconds)
                        : scrape->work.conversion.note;
+    bool costly = err && (err->code == ERR_LIMIT || err->code == ERR_TOO_LARGE ||
+                          scrape->call.response.size > LARGE_ANSWER_BYTES);
+    target->strikes = costly ? MIN(target->strikes + 1, MAX_STRIKES) : 0;
     target->scraped_ns = scrape->work.conversion.asked_ns;
     target->took_ns = clock_monotonic_ns() - scrape->started_ns;
 }
@@ -175,11 +187,28 @@ static void on_due(void *data)
         on_fetched(&scrape->call, &err);
 }
 
+/* A target changes lanes only when none has its history. */
+static void convert(struct scrape *scrape)
+{
+    struct target *target = scrape->target;
+    struct targets *targets = target->targets;
+    struct bytes body = buffer_bytes(&scrape->call.response);
+    size_t size_bytes = compress_is_gzip(body) ? compress_guess_size(body, SIZE_MAX) : body.size;
+    if (target->converting++ == 0)
+        target->lane = target->strikes || MAX(size_bytes, body.size) > LARGE_ANSWER_BYTES
+                           ? targets->slow_lane
+                           : targets->lanes[(target->entry.key >> 32) % targets->lane_count];
+    scrape->backlog_bytes = target->lane == targets->slow_lane ? 0 : scrape->call.response.capacity;
+    targets->backlog_bytes += scrape->backlog_bytes;
+    scrape->work.conversion.body = body;
+    scrape->work.conversion.answered_ns = clock_now_ns();
+    lane_submit(target->lane, &scrape->work);
+}
+
 static void on_fetched(struct http_call *call, const struct err *failure)
 {
     struct scrape *scrape = CONTAINER_OF(call, struct scrape, call);
     struct target *target = scrape->target;
-    struct targets *targets = target->targets;
     target->fetching = NULL;
     struct err err;
     if (failure || !http_expect_success(call, &err)) {
@@ -197,11 +226,7 @@ static void on_fetched(struct http_call *call, const struct err *failure)
         schedule_next(target);
 
     metric_add(&metrics[BYTES_READ], (double)call->response.size, NULL);
-    scrape->work.conversion.body = buffer_bytes(&call->response);
-    scrape->work.conversion.answered_ns = clock_now_ns();
-    target->converting++;
-    targets->backlog_bytes += call->response.capacity;
-    lane_submit(targets->lanes[(target->entry.key >> 32) % targets->lane_count], &scrape->work);
+    convert(scrape);
 }
 
 static void on_converted(void *data)
@@ -217,7 +242,9 @@ static void on_converted(void *data)
         metric_add(&metrics[ENTRIES], (double)conversion->entry_count, METRIC_LABELS(name));
         metric_add(&metrics[CHANGED], (double)conversion->changed_count, METRIC_LABELS(name));
     }
-    target->targets->backlog_bytes -= scrape->call.response.capacity;
+    target->targets->backlog_bytes -= scrape->backlog_bytes;
+    if (target->strikes && target->timer.pending)
+        schedule_next(target);
     scrape_free(scrape);
     target->converting--;
     free_if_unused(target);

@@ -15,8 +15,9 @@ struct targets {
     struct budget *budget;
     struct lane *lanes[MAX_LANES];
     size_t lane_count;
-    size_t limit_bytes;   /* --max-profile-size */
-    size_t backlog_bytes; /* Of the answers that wait for a lane. */
+    struct lane *slow_lane; /* For large answers, so that they hold up no ordinary one. */
+    size_t limit_bytes;     /* --max-profile-size */
+    size_t backlog_bytes;   /* Of the answers that wait for the other lanes. */
     struct keyed all;
 };
 
@@ -47,6 +48,8 @@ struct target {
     struct targets *targets;
     size_t claims;
     size_t converting;
+    struct lane *lane; /* Of the last answer. */
+    unsigned strikes;  /* Costly failures in a row. */
     struct timer timer;
     int64_t due_ns; /* Monotonic. */
     struct scrape *fetching;

@@ -32,8 +32,16 @@ static void transfer_free(struct http_transfer *transfer)
     free(transfer);
 }
 
+static void unlist(struct http_transfer *transfer)
+{
+    if (transfer->entry.key)
+        keyed_remove(&transfer->http->large, &transfer->entry);
+    transfer->entry.key = 0;
+}
+
 static void detach(struct http_transfer *transfer)
 {
+    unlist(transfer);
     http_oauth_stop_waiting(transfer);
     if (transfer->curl)
         curl_multi_remove_handle(transfer->http->multi, transfer->curl);
@@ -138,9 +146,10 @@ static void finish(struct http_transfer *transfer, CURLcode code)
     if (call->status == 401 && call->settings->oauth)
         http_oauth_forget(transfer->http, call->settings->oauth);
     struct err err;
-    if (code != CURLE_OK)
+    bool failed = code != CURLE_OK || transfer->doomed;
+    if (failed)
         describe_failure(transfer, code, &err);
-    http_transfer_end(transfer, code == CURLE_OK ? NULL : &err);
+    http_transfer_end(transfer, failed ? &err : NULL);
 }
 
 static void act(struct http *http, curl_socket_t fd, int events)
@@ -210,23 +219,52 @@ static int on_timer_wanted(CURLM *multi, long delay_ms, void *data)
     return 0;
 }
 
+/* It ends with its next bytes or its timeout: libcurl cannot be told from within a callback. */
+static void doom(struct http_transfer *transfer, const struct err *err)
+{
+    struct buffer *response = &transfer->call->response;
+    unlist(transfer);
+    arena_discard(response->arena, response->data, response->capacity);
+    *response = (struct buffer){response->arena};
+    transfer->doomed = true;
+    if ((transfer->failure = malloc(sizeof *err)))
+        *transfer->failure = *err;
+}
+
+/* When memory is short, the largest bodies give way, whoever came first. */
+static void make_room(struct http_transfer *transfer)
+{
+    struct keyed *large = &transfer->http->large;
+    const struct budget *budget = transfer->call->response.arena->budget;
+    if (!budget ||
+        (!transfer->entry.key && !keyed_add(large, &transfer->entry, (uintptr_t)transfer)))
+        return;
+    while (!transfer->doomed && budget_used(budget) > budget->limit_bytes / 4 * 3) {
+        struct http_transfer *largest = transfer;
+        KEYED_EACH(struct http_transfer, other, large)
+            if (other->call->response.size > largest->call->response.size)
+                largest = other;
+        struct err err;
+        err_format(&err, ERR_TOO_LARGE,
+                   "no memory is free for an answer of over %s; raise --memory-limit",
+                   SIZE_TEXT(largest->call->response.size));
+        doom(largest, &err);
+    }
+}
+
 static bool take_body(struct http_transfer *transfer, struct bytes part, struct err *err)
 {
     struct http_call *call = transfer->call;
     struct buffer *response = &call->response;
-    const struct budget *budget = response->arena->budget;
     if (part.size > call->limit_bytes - response->size)
         return err_set(err, ERR_TOO_LARGE, "the answer is larger than %s",
                        SIZE_TEXT(call->limit_bytes));
-    if (response->size > LARGE_BODY_BYTES && budget &&
-        budget_used(budget) > budget->limit_bytes / 4 * 3)
-        return err_set(err, ERR_OVERLOADED,
-                       "no memory is free for an answer of over %s; raise --memory-limit",
-                       SIZE_TEXT(response->size));
     buffer_append(response, part);
     if (response->failed)
         return arena_error(response->arena, err);
-    if (!call->on_data)
+    if (response->size > LARGE_BODY_BYTES)
+        make_room(transfer);
+    if (!call->on_data || transfer->doomed)
         return true;
     note_status(transfer);
     return call->status != 200 || call->on_data(call, err);
@@ -236,11 +274,10 @@ static size_t on_body(char *data, size_t one, size_t size, void *context)
 {
     struct http_transfer *transfer = context;
     struct err err;
-    if (take_body(transfer, (struct bytes){(const uint8_t *)data, size}, &err))
-        return size;
-    if (!transfer->failure && (transfer->failure = malloc(sizeof err)))
-        *transfer->failure = err;
-    return CURL_WRITEFUNC_ERROR;
+    if (!transfer->doomed &&
+        !take_body(transfer, (struct bytes){(const uint8_t *)data, size}, &err))
+        doom(transfer, &err);
+    return transfer->doomed ? CURL_WRITEFUNC_ERROR : size;
 }
 
 bool http_transfer_send(struct http_transfer *transfer, const char *token, struct err *err)

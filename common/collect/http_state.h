@@ -12,10 +12,12 @@ struct http {
     struct loop *loop;
     CURLM *multi;
     struct timer timer;
+    struct keyed large;  /* Transfers that hold a large body. */
     struct keyed grants; /* OAuth tokens, by their settings' fingerprint. */
 };
 
 struct http_transfer {
+    struct keyed_entry entry; /* In http.large, if its key is not 0. */
     struct http *http;
     struct http_call *call;
     CURL *curl; /* NULL while it waits for a token. */
@@ -23,6 +25,7 @@ struct http_transfer {
     struct curl_slist *proxy_headers;
     struct curl_slist *connect_to;
     struct curl_slist *secrets;
+    bool doomed;
     struct err *failure; /* Why we ended it. */
     char curl_error[CURL_ERROR_SIZE];
 

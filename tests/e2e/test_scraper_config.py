@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from harness import faults
+from harness import faults, pprof
 from harness.client import request
 from harness.faults import FaultProxy, answer
 from harness.processes import free_address, wait_for
@@ -183,6 +183,38 @@ def test_bad_targets_are_down_with_their_cause_and_delay_no_other(scrape, target
     page = request(scraper.address, "GET", "/targets").check().text
     assert "alert(1)" in page and "<script" not in page
     assert scraper.stayed_within(64 << 20)
+    assert scraper.stop() == 0
+
+
+def test_bombs_are_asked_less_and_less(scrape, target):
+    bombs = target.inject(answer(200, gzip.compress(bytes(70 << 20), 1)), path="^/bomb")
+    target.inject(answer(200, HEAP))
+    jobs = [job(f"bomb{i}", target.address, profiling_config=only(path="/bomb")) for i in range(4)]
+    scraper = scrape([*jobs, job("fine", target.address)])
+    for each in jobs:
+        assert "inflates to more" in scraper.wait_health(each["job_name"], BAD)[0]["lastError"]
+    before = bombs.hits
+    scraper.wait_scrapes("fine", 20)
+    assert bombs.hits - before <= len(jobs) * 8
+
+
+def test_hoarders_give_way_to_an_ordinary_large_profile(scrape, target):
+    def hoard(exchange):
+        exchange.reply(200, bytes(7 << 20), length=8 << 20)
+        hoarded.append(exchange.path)
+        faults.stall(exchange)
+
+    hoarded = []
+    target.inject(hoard, path="^/hoard")
+    large = pprof.write({f"main;f{i}" + "x" * 4000: 1 for i in range(300)}, compress=False)
+    target.inject(answer(200, large))
+    hoarders = [
+        job(f"h{i}", target.address, profiling_config=only(path="/hoard")) for i in range(12)
+    ]
+    scraper = scrape(hoarders, "--memory-limit", "96MiB")
+    wait_for(lambda: len(hoarded) >= 6)
+    scraper.configure([*hoarders, job("large", target.address)])
+    scraper.wait_scrapes("large", 3)
     assert scraper.stop() == 0
 
 
