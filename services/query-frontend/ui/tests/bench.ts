@@ -107,6 +107,7 @@ test("the first load", async ({ page, open }) => {
     loads.reduce((sum, load) => sum + (load.isQuery === queries ? load.transferSize : 0), 0) / 1000;
   const [app, answers] = [false, true].map((queries) => kilobytes(queries).toFixed(1));
   console.log(`First load, as sent: ${app} KB, and ${answers} KB of answers to queries`);
+  expect(kilobytes(false)).toBeLessThan(200);
 });
 
 test("a graph of 100,000 nodes", async ({ page, launch }) => {

@@ -61,6 +61,12 @@ test("a zoom fetches the frames that were too small to load", async ({ page, ope
   }).toPass();
 });
 
+test("a zoom gives way where the selection lacks its frames", async ({ page, open }) => {
+  await open("explore?service=billing&zoom=main.invoice&zoom=absent");
+  await expectRows(table(page, "Functions"), [["pdf.render", "24 min 80.0%", "24 min 80.0%"]]);
+  await expect(page).toHaveURL(/zoom=main.invoice$/);
+});
+
 test("labels complete, filter and split", async ({ page, open }) => {
   await open("explore?service=checkout");
   await page.getByLabel("Split by").selectOption("region");
@@ -146,7 +152,9 @@ test("the presets find a day, a week and a month earlier", async ({ page, open, 
   }
   await button(page, "Swap sides").click();
   await expectRows(table(page, "Grew"), [["=work", "2 cores", "5 cores", "+3 cores +150%"]]);
-  expect(await exported(page, /CSV/)).toContain(`"'=work",7200000000000,18000000000000,3`);
+  expect(await exported(page, /CSV/)).toContain(
+    `"'=work",2,5,3,2,5,3,7200000000000,18000000000000,`,
+  );
 
   await button(page, "Previous version").click();
   await expect(page.getByRole("alert")).toContainText("no version label");

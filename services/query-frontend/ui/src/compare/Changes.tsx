@@ -68,13 +68,21 @@ export function changeWording(tree: Tree, units: Units, unit: string | undefined
   };
 }
 
-export function changesCsv({ functions = [] }: DiffReply): string {
+/** Normalized as on screen, and then the exact values that those came from. */
+export function changesCsv({ functions = [], baseScale = 0, headScale = 0 }: DiffReply): string {
+  const shown = ["self", "total"].flatMap((m) => [`before_${m}`, `after_${m}`, `${m}_change`]);
+  const raw = ["self", "total"].flatMap((m) => [`raw_before_${m}`, `raw_after_${m}`]);
+  const scaled = (base?: Int, head?: Int, change = 0) =>
+    [approximate(base) * baseScale, approximate(head) * headScale, change].map((value) =>
+      Number(value.toPrecision(12)),
+    );
   return toCsv(
-    "function before_self after_self self_change before_total after_total total_change".split(" "),
+    ["function", ...shown, ...raw],
     functions.map((f) => [
       f.name ?? "",
-      ...[f.baseSelf, f.headSelf, f.selfChange].map((value) => value ?? 0),
-      ...[f.baseTotal, f.headTotal, f.totalChange].map((value) => value ?? 0),
+      ...scaled(f.baseSelf, f.headSelf, f.selfChange),
+      ...scaled(f.baseTotal, f.headTotal, f.totalChange),
+      ...[f.baseSelf, f.headSelf, f.baseTotal, f.headTotal].map((value) => value ?? 0),
     ]),
   );
 }

@@ -86,7 +86,7 @@ function Graph({ at, request, whole }: Props & { whole: Query<DiffReply> }) {
           selected={at.function}
           search={at.search}
           onZoom={(zoom) => go({ zoom })}
-          onPick={(zoom, name) => go({ zoom, function: name })}
+          onPick={(zoom, name) => go({ zoom, function: at.root && zoom.length === 1 ? "" : name })}
         />
       )}
     </Answer>
@@ -194,7 +194,9 @@ function Sides({ at, reply }: { at: Place; reply?: DiffReply }) {
         summary={reply?.head}
         series={after}
         top={top}
-        onSource={(service, file) => go({ service, file, zoom: [] })}
+        onSource={(service, file) =>
+          go({ service, file, zoom: [], selector: "", base_selector: "" })
+        }
         onSelector={(selector) => go({ selector })}
         onRange={(from, to) => go({ from, to, part: "" })}
         onPick={(part) => go({ part: partParam(part) })}

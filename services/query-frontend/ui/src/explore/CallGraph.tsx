@@ -110,8 +110,11 @@ function Drawing({ reply, chosen }: { reply: Calls["GetCallGraph"][1]; chosen: s
   );
 }
 
+export const boxesOf = (at: Place) =>
+  SIZES.some(([known]) => known === at.boxes) ? at.boxes : "30";
+
 export function CallGraph({ at }: { at: Place }) {
-  const size = SIZES.some(([known]) => known === at.boxes) ? at.boxes : "30";
+  const size = boxesOf(at);
   const query = useCall("GetCallGraph", {
     selection: selectionOf(at),
     view: { ...viewOf(at), inverted: false },

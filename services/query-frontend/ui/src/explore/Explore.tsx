@@ -10,7 +10,7 @@ import { type ExportItem, ExportMenu } from "../parts/ExportMenu";
 import { FilterChips, FilterMenu } from "../parts/Filters";
 import { SourcePicker, TypePicker, useLabelNames } from "../parts/pickers";
 import { SelectorInput } from "../parts/SelectorInput";
-import { CallGraph } from "./CallGraph";
+import { boxesOf, CallGraph } from "./CallGraph";
 import { FlameTab } from "./FlameTab";
 import { Calls, History, Lines, OneFunction } from "./OneFunction";
 import { Overview } from "./Overview";
@@ -52,7 +52,13 @@ function exportsOf(at: Place, tab: string): ExportItem[] {
       ([title, help, format]): ExportItem => [
         title,
         help,
-        () => saveExport({ selection, view, format: `FORMAT_${format}` }),
+        () =>
+          saveExport({
+            selection,
+            view,
+            format: `FORMAT_${format}`,
+            maxNodes: format === "DOT" ? Number(boxesOf(at)) : 0,
+          }),
       ],
     ),
     ["Go PGO", "the selection, unzoomed", () => saveExport({ selection, format: "FORMAT_PGO" })],

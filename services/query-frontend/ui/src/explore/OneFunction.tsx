@@ -7,7 +7,7 @@ import { costWording } from "../flame/wording";
 import { useCall } from "../lib/api";
 import { formatInt, formatLevel, formatPercent, share } from "../lib/format";
 import type { Graph, Summary } from "../lib/messages";
-import { go, type Place } from "../lib/place";
+import { go, link, type Place } from "../lib/place";
 import { searchExpression } from "../lib/search";
 import { partOf, partParam, rangeOf, selectionOf, stepsFor, viewOf } from "../lib/selection";
 import { Answer, Notice } from "../parts/Answer";
@@ -26,6 +26,14 @@ interface Props {
 
 export function OneFunction({ at, view: View }: Props & { view: FunctionComponent<Props> }) {
   const search = searchExpression(useSettled(at.search));
+  if (at.group && View !== Calls)
+    return (
+      <Notice title={`This view is of one function, and a frame is now a ${at.group}`}>
+        <a class="button" href={link({ group: "", function: "", zoom: [] })}>
+          Show functions
+        </a>
+      </Notice>
+    );
   return (
     <>
       <FunctionBar />

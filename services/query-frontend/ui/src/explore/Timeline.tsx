@@ -81,14 +81,14 @@ export function Timeline({ at }: { at: Place }) {
   const query = useCall("GetSeries", {
     selection: selectionOf(at),
     sampleTimes: true,
-    function: at.function,
+    function: at.group ? "" : at.function,
     groupBy: [at.split || THREAD],
     maxSteps: STEPS,
     limit: LANES,
   });
   return (
     <>
-      <FunctionBar />
+      {!at.group && <FunctionBar />}
       <Answer query={query} evenEmpty>
         {(reply) => {
           const why = reply.summary?.noMatch;

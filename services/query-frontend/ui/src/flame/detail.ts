@@ -1,5 +1,6 @@
-import { useMemo, useRef } from "preact/hooks";
+import { useEffect, useMemo, useRef } from "preact/hooks";
 import type { Query } from "../lib/api";
+import { go, place } from "../lib/place";
 import type { Tree } from "./tree";
 
 /**
@@ -21,5 +22,13 @@ export function useZoomedTree<Reply>(
   const detailOf = useRef<Tree>();
   if (detailTree && !detail.loading) detailOf.current = wholeTree;
   const usable = !detail.loading || (detailOf.current === wholeTree && detailTree?.has(zoom));
-  return { tree: (usable && detailTree) || wholeTree, detail };
+  const tree = (usable && detailTree) || wholeTree;
+
+  // The table and exports follow the address, so it must not keep frames that the graph lacks.
+  const final = !whole.loading && !detail.loading && !detail.error;
+  useEffect(() => {
+    if (final && tree && place().zoom === zoom && !tree.has(zoom))
+      go({ zoom: tree.path(tree.find(zoom)) }, "replace");
+  }, [final, tree, zoom]);
+  return { tree, detail };
 }

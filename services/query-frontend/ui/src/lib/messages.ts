@@ -199,6 +199,7 @@ export interface DiffRequest extends Listed {
 
 export interface ExportRequest extends Viewed {
   format: string;
+  maxNodes?: number;
   baseline?: Selection;
 }
 
