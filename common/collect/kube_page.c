@@ -20,9 +20,9 @@ static void read_metadata(struct json *json, struct kube_page *out)
     struct bytes key;
     for (json_enter_object(json); json_next_member(json, &key);) {
         if (bytes_equal(key, BYTES("resourceVersion")))
-            out->version = json_string(json);
+            out->version = json_text(json);
         else if (bytes_equal(key, BYTES("continue")))
-            out->next = json_string(json);
+            out->next = json_text(json);
         else
             json_skip(json);
     }

@@ -43,7 +43,7 @@ struct cpuprofile {
 /* Reads an ID and gives its node's position, which is valid unless the parser has failed. */
 static uint32_t read_node_id(struct cpuprofile *c, struct json *json)
 {
-    int64_t id = json_integer(json);
+    int64_t id = json_int64(json);
     uint32_t at = 0;
     if (!json->failed &&
         (!intern_add(&c->ids, INTERN_KEY(id), &at) ||
@@ -67,7 +67,7 @@ static int64_t read_microseconds(struct json *json)
 /* V8 counts from 0, and has -1 for unknown. */
 static uint32_t read_position(struct json *json)
 {
-    int64_t number = json_integer(json);
+    int64_t number = json_int64(json);
     return number < UINT32_MAX ? reading_position(number + 1) : 0;
 }
 
@@ -77,9 +77,9 @@ static void read_call_frame(struct cpuprofile *c, struct json *json, struct node
     struct bytes key, name = {0}, url = {0};
     for (json_enter_object(json); json_next_member(json, &key);) {
         if (bytes_equal(key, BYTES("functionName")))
-            name = json_string(json);
+            name = json_text(json);
         else if (bytes_equal(key, BYTES("url")))
-            url = json_string(json);
+            url = json_text(json);
         else if (bytes_equal(key, BYTES("lineNumber")))
             frame.line = frame.start_line = read_position(json);
         else if (bytes_equal(key, BYTES("columnNumber")))
@@ -118,7 +118,7 @@ static void read_node(struct cpuprofile *c, struct json *json)
         } else if (bytes_equal(key, BYTES("callFrame"))) {
             read_call_frame(c, json, &read);
         } else if (bytes_equal(key, BYTES("hitCount"))) {
-            read.hits = reading_position(json_integer(json));
+            read.hits = reading_position(json_int64(json));
         } else if (bytes_equal(key, BYTES("children"))) {
             children = json_bookmark(json);
         } else if (bytes_equal(key, BYTES("parent"))) {

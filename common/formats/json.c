@@ -142,7 +142,7 @@ bool json_next_key(struct json *json, struct bytes *key)
 {
     if (!next(json, '}', "a comma or }"))
         return false;
-    *key = json_string(json);
+    *key = json_text(json);
     if (!take(json, ':'))
         fail_expecting(json, "a colon");
     return !json->failed;
@@ -252,7 +252,7 @@ static struct bytes take_raw_string(struct json *json, bool *escaped)
     return (struct bytes){0};
 }
 
-struct bytes json_string(struct json *json)
+struct bytes json_text(struct json *json)
 {
     bool escaped = false;
     struct bytes raw = take_raw_string(json, &escaped);
@@ -277,7 +277,7 @@ struct bytes json_number(struct json *json)
     return (struct bytes){start, (size_t)(json->at - start)};
 }
 
-int64_t json_integer(struct json *json)
+int64_t json_int64(struct json *json)
 {
     struct bytes text = json_number(json);
     int64_t value;

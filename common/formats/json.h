@@ -8,7 +8,7 @@
  *     struct bytes key;
  *     for (json_enter_object(&json); json_next_key(&json, &key);)
  *         if (bytes_equal(key, BYTES("line")))
- *             line = json_integer(&json);
+ *             line = json_int64(&json);
  *         else
  *             json_skip(&json);
  *     return json_finish(&json);
@@ -72,13 +72,13 @@ bool json_find_member(struct json *json, struct bytes name);
 struct json json_bookmark(struct json *json);
 
 /* Borrows the text, or lives in the arena. Half a surrogate pair becomes U+FFFD. */
-struct bytes json_string(struct json *json);
+struct bytes json_text(struct json *json);
 
 /* A number's text. */
 struct bytes json_number(struct json *json);
 
 /* A whole number in any notation, such as 12 or 1.2e1. */
-int64_t json_integer(struct json *json);
+int64_t json_int64(struct json *json);
 
 decimal json_decimal(struct json *json);
 

@@ -228,7 +228,7 @@ static const struct field *find_field(const struct field *fields, struct bytes k
 
 static struct bytes number_text(struct json *json)
 {
-    return json_peek(json) == JSON_KIND_STRING ? json_string(json) : json_number(json);
+    return json_peek(json) == JSON_KIND_STRING ? json_text(json) : json_number(json);
 }
 
 /* Signed or unsigned, as a number or in a string. */
@@ -288,7 +288,7 @@ static bool from_base64(struct bytes text, uint8_t *out, size_t *size)
 
 static void convert_id(struct converter *c, const struct field *field)
 {
-    struct bytes text = json_string(&c->json);
+    struct bytes text = json_text(&c->json);
     uint8_t id[MAX_ID_BYTES];
     size_t size = text.size / 2;
     bool hex = (size == 8 || size == 16) && bytes_from_hex(text, id, size);
@@ -308,7 +308,7 @@ static void convert_value(struct converter *c, const struct field *field)
         convert_message(c, field->message);
         wire_end(out, mark);
     } else if (field->kind == STRING) {
-        wire_put_bytes(out, field->number, json_string(json));
+        wire_put_bytes(out, field->number, json_text(json));
     } else if (field->kind == ID) {
         convert_id(c, field);
     } else if (field->kind == FIXED64 || field->kind == DOUBLE) {

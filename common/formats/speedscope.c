@@ -35,13 +35,13 @@ static void read_frame(struct speedscope *s, struct json *json)
     struct bytes key, name = {0}, file = {0};
     for (json_enter_object(json); json_next_member(json, &key);) {
         if (bytes_equal(key, BYTES("name")))
-            name = json_string(json);
+            name = json_text(json);
         else if (bytes_equal(key, BYTES("file")))
-            file = json_string(json);
+            file = json_text(json);
         else if (bytes_equal(key, BYTES("line")))
-            frame.line = reading_position(json_integer(json));
+            frame.line = reading_position(json_int64(json));
         else if (bytes_equal(key, BYTES("col")))
-            frame.column = reading_position(json_integer(json));
+            frame.column = reading_position(json_int64(json));
         else
             json_skip(json);
     }
@@ -67,7 +67,7 @@ static void read_shared(struct speedscope *s, struct json *json)
 /* Below the number of frames, unless the parser has failed. */
 static uint32_t read_frame_index(struct speedscope *s, struct json *json)
 {
-    int64_t index = json_integer(json);
+    int64_t index = json_int64(json);
     if (index < 0 || (uint64_t)index >= s->frames.count)
         json_fail(json, "frame %" PRId64 " is not among the file's %zu", index, s->frames.count);
     return (uint32_t)index;
@@ -120,7 +120,7 @@ static bool read_event(struct speedscope *s, struct json *json, struct frame_eve
     bool has_frame = false, has_time = false;
     for (json_enter_object(json); json_next_member(json, &key);) {
         if (bytes_equal(key, BYTES("type"))) {
-            type = json_string(json);
+            type = json_text(json);
         } else if (bytes_equal(key, BYTES("frame"))) {
             out->index = read_frame_index(s, json);
             has_frame = true;
@@ -197,11 +197,11 @@ static bool read_head(struct json *json, struct head *head)
     struct bytes key;
     for (json_enter_object(json); json_next_member(json, &key);) {
         if (bytes_equal(key, BYTES("type")))
-            head->type = json_string(json);
+            head->type = json_text(json);
         else if (bytes_equal(key, BYTES("name")))
-            head->name = json_string(json);
+            head->name = json_text(json);
         else if (bytes_equal(key, BYTES("unit")))
-            head->unit = json_string(json);
+            head->unit = json_text(json);
         else if (bytes_equal(key, BYTES("samples")))
             head->samples = json_bookmark(json);
         else if (bytes_equal(key, BYTES("weights")))

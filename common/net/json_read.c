@@ -242,7 +242,7 @@ static bool read_value(struct converter *c, const ProtobufCFieldDescriptor *fiel
     }
     bool quoted = json_peek(&c->json) == JSON_KIND_STRING ||
                   wire_type_of(field->type) == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
-    struct bytes text = quoted ? json_string(&c->json) : json_number(&c->json);
+    struct bytes text = quoted ? json_text(&c->json) : json_number(&c->json);
     return !c->json.failed && put_scalar(c, field, text);
 }
 

@@ -85,7 +85,7 @@ static struct bytes find_message(struct arena *arena, struct bytes body)
 {
     struct err ignored;
     struct json json = json_of(body, arena, &ignored);
-    return json_find_member(&json, BYTES("message")) ? json_string(&json) : BYTES("");
+    return json_find_member(&json, BYTES("message")) ? json_text(&json) : BYTES("");
 }
 
 void status_read_failure(enum err_code code, int http_status, struct bytes body, struct err *err)

@@ -34,14 +34,14 @@ static bool read_type(struct reading *r, struct json json)
     if (json_find_member(&json, BYTES("metadata"))) {
         for (json_enter_object(&json); json_next_key(&json, &key);) {
             if (bytes_equal(key, BYTES("name")))
-                name = json_string(&json);
+                name = json_text(&json);
             else if (bytes_equal(key, BYTES("units")))
-                units = json_string(&json);
+                units = json_text(&json);
             else if (bytes_equal(key, BYTES("sampleRate")))
-                rate_hz = json_integer(&json);
+                rate_hz = json_int64(&json);
             else if (!bytes_equal(key, BYTES("format")))
                 json_skip(&json);
-            else if (bytes_equal(json_string(&json), BYTES("double")))
+            else if (bytes_equal(json_text(&json), BYTES("double")))
                 json_fail(&json, "this flame graph is a diff; upload each side on its own");
         }
     }
@@ -69,7 +69,7 @@ static bool read_names(struct reading *r, struct json json)
     for (enter_list(&json, BYTES("names")); json_next_item(&json);) {
         struct frame frame = {0};
         uint32_t id;
-        if (!symbols_name(symbols, limits_cut_string(r->limits, json_string(&json)), &frame.name) ||
+        if (!symbols_name(symbols, limits_cut_string(r->limits, json_text(&json)), &frame.name) ||
             !symbols_frame(symbols, frame, &id) || !VEC_PUSH(symbols->arena, &r->frames, id))
             return arena_error(symbols->arena, json.err);
     }
@@ -111,7 +111,7 @@ static bool read_levels(struct reading *r, struct json json)
             r->parent = r->level_end;
         r->level_end = r->nodes.count;
         for (json_enter_array(&json); json_next_item(&json);) {
-            node[held++] = json_integer(&json);
+            node[held++] = json_int64(&json);
             if (held < NUMBERS || json.failed)
                 continue;
             if (!add_node(r, x + node[GAP], node[SELF], node[NAME], json.err))
