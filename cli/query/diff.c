@@ -41,8 +41,7 @@ static const struct flag flags[] = {
      "REGEX"},
     LIMIT_FLAG(struct config, "How many rows, in place of 20."),
     {"svg", FLAG_STRING(struct config, svg), NULL,
-     "Write the head's flame graph, coloured by the change in share, instead of the table.",
-     "FILE"},
+     "Write a flame graph of both sides, coloured by the change, instead of the table.", "FILE"},
     VIEW_FLAGS(struct config),
 };
 
@@ -176,21 +175,22 @@ static bool run(struct invocation *invocation, struct err *err)
         !select_sides(&query, config, &base, err))
         return false;
     Api__View view = query_view(&config->view);
+    request.normalization =
+        !strcmp(config->normalize, "share")        ? API__NORMALIZATION__NORMALIZATION_SHARE
+        : !strcmp(config->normalize, "per-second") ? API__NORMALIZATION__NORMALIZATION_PER_SECOND
+                                                   : API__NORMALIZATION__NORMALIZATION_ABSOLUTE;
     if (config->svg) {
         Api__ExportRequest export = API__EXPORT_REQUEST__INIT;
         export.baseline = &base;
         export.selection = &query.selection;
         export.view = &view;
+        export.normalization = request.normalization;
         export.format = API__FORMAT__FORMAT_SVG;
         return save_export(&query, &export, config->svg, err);
     }
     request.baseline = &base;
     request.head = &query.selection;
     request.view = &view;
-    request.normalization =
-        !strcmp(config->normalize, "share")        ? API__NORMALIZATION__NORMALIZATION_SHARE
-        : !strcmp(config->normalize, "per-second") ? API__NORMALIZATION__NORMALIZATION_PER_SECOND
-                                                   : API__NORMALIZATION__NORMALIZATION_ABSOLUTE;
     request.max_nodes = 1; /* The graph is not shown. */
     request.sort = strcmp(config->sort, "total") ? API__SORT__SORT_SELF : API__SORT__SORT_TOTAL;
     request.search = query_text(config->search);

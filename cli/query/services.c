@@ -27,6 +27,8 @@ static void put_usage_json(struct buffer *out, const char *key, const Api__Usage
     json_out_number(out, "rate", usage->rate);
     if (!brief)
         json_out_integer(out, "previous_total", usage->previous_total);
+    if (usage->is_new)
+        buffer_text(out, ",\"is_new\":true");
     if (usage->top_function)
         show_function_json(out, "top_function", usage->top_function);
     buffer_byte(out, '}');
@@ -56,7 +58,8 @@ static void put_row(struct table *table, const Api__Service *service, bool brief
     table_cell(table, STYLE_PLAIN, "%s",
                service->cost ? AMOUNT_TEXT(cost->total, show_unit(cost->type)) : "-");
     show_rate(table, cost->rate, cost->type);
-    show_change(table, (double)cost->previous_total, brief ? 0 : (double)cost->total);
+    show_change(table, cost->is_new ? 0 : (double)cost->previous_total,
+                brief ? 0 : (double)cost->total);
     show_sparkline(table, cost->values, cost->n_values, TREND_COLUMNS);
     table_cell(table, STYLE_PLAIN, "%s",
                memory ? AMOUNT_TEXT(memory->total, show_unit(memory->type)) : "");

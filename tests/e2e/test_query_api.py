@@ -453,9 +453,24 @@ def test_a_timeline_counts_samples_at_their_own_times(client):
     answer = api.call(client, "GetSeries", selection=hour("timed", toNs=TEN + SECOND), **fields)
     threads = {s["labels"][0]["value"]: numbers(s, "values") for s in answer["series"]}
     assert threads == {"7": [1000, 1000, 0, 1000], "8": [0, 1000, 0, 0]}
+    for kind in "", "cpu":
+        late = hour("timed", fromNs=TEN + SECOND // 2, toNs=TEN + SECOND, type=kind)
+        assert values(api.call(client, "GetSeries", selection=late, **fields)) == [0, 1000]
     push(client, "untimed", {"main": 1})
     untimed = api.call(client, "GetSeries", selection=hour("untimed"), sampleTimes=True)
     assert untimed["summary"]["noMatch"]["part"] == "sample_times"
+
+
+def test_a_service_that_began_during_the_period_before_is_new(shared_serve, client):
+    minutes = {"age-new": [-1, 0], "age-old": [-59, 0], "age-seldom": [-80, -20, 40]}
+    for service, times in minutes.items():
+        for minute in times:
+            push(client, service, {"main": 120 if minute >= 0 else 1}, TEN + minute * MINUTE)
+    answer = api.call(client, "ListServices", selection=hour(), prefix="age-", withTrend=True)
+    assert [s["name"] for s in answer["services"] if s["cost"].get("isNew")] == ["age-new"]
+    during = ["--from", str(TEN // SECOND), "--to", str((TEN + HOUR) // SECOND)]
+    rows = shared_serve.cli("services", "age-", *during).stdout.splitlines()
+    assert [" new " in row for row in rows if row.startswith("age-")] == [True, False, False]
 
 
 def test_an_answer_says_what_it_read(client):
@@ -471,6 +486,26 @@ def test_grpc_gives_the_same_answer(client):
     request = wire.message({1: wire.message({2: "grpc", 4: TEN, 5: TEN + HOUR})})
     reply = wire.parse(otlp.call(client.read_address, api.SERVICE + "ListFunctions", request))
     assert wire.last(wire.parse(reply[1][0]), 2) == 2**53 + 1
+
+
+@pytest.mark.parametrize(
+    ("normalization", "width", "trend"),
+    [("ABSOLUTE", 90 / 160, "grew"), ("PER_SECOND", 60 / 100, "same"), ("SHARE", 0.625, "shrank")],
+)
+def test_an_svg_of_a_change_is_normalized_as_asked(client, normalization, width, trend):
+    service = f"svg-{normalization}"
+    push(client, service, {"kept": 30, "gone": 10}, TEN - MINUTE)
+    push(client, service, {"kept": 60, "came": 60})
+    fields = {
+        "baseline": hour(service, fromNs=TEN - HOUR // 2, toNs=TEN),
+        "normalization": f"NORMALIZATION_{normalization}",
+    }
+    image = ElementTree.fromstring(api.export(client, hour(service), "SVG", **fields))
+    boxes = {g[0].text.split("\n")[0]: g[1].attrib for g in image.iterfind("{*}g")}
+    assert set(boxes) == {"total", "kept", "gone", "came"}
+    assert float(boxes["kept"]["width"]) == pytest.approx(1180 * width, abs=1)
+    red, _, blue = bytes.fromhex(boxes["kept"]["fill"][1:])
+    assert ("grew" if red > blue else "shrank" if red < blue else "same") == trend
 
 
 HOSTILE = ['</text><script>alert("x")</script>&lt', 'q"];x->y[label="', "esc\x1b[2J\nline\uffff"]

@@ -129,6 +129,9 @@ enum event_kind {
 /* A name to group by: the thread of samples that have one. */
 #define LABEL_THREAD_ID BYTES("__thread_id__")
 
+/* How long after its profile's time a sample may have been taken, and still be on a timeline. */
+#define LONGEST_RECORDING_NS NS_PER_HOUR
+
 /* Step k is [origin + k * step, origin + (k + 1) * step), cut to the selection's range. For totals
  * by label value, leave step_ns 0: the range is then one step. */
 struct series_options {

@@ -4,9 +4,6 @@
 #include "common/block/dataset.h"
 #include "services/query-frontend/engine/instants.h"
 
-/* How long after its profile's time a sample may have been taken, and still be on a timeline. */
-#define LONGEST_RECORDING_NS NS_PER_HOUR
-
 static Backend__Events wire_events(enum event_kind kind)
 {
     if (kind == EVENTS_NONE)

@@ -59,8 +59,8 @@ double diff_share_scale(const struct diff_side *side)
     return side->summary->total ? 1 / fabs((double)side->summary->total) : 0;
 }
 
-static bool scale_of(const struct diff_side *side, Api__Normalization normalization, double *out,
-                     struct err *err)
+bool diff_scale(const struct diff_side *side, Api__Normalization normalization, double *out,
+                struct err *err)
 {
     *out = 1;
     if (normalization == API__NORMALIZATION__NORMALIZATION_SHARE)
@@ -142,8 +142,8 @@ bool api_diff(struct api_call *call, const Api__DiffRequest *in, Api__DiffRespon
         !api_check_enum(&api__sort__descriptor, in->sort, err) ||
         !api_max_nodes(call, in->max_nodes, &max_nodes, err) ||
         !diff_read(call, in->baseline, in->head, in->view, &base, &head, err) ||
-        !scale_of(&base, in->normalization, &out->base_scale, err) ||
-        !scale_of(&head, in->normalization, &out->head_scale, err) ||
+        !diff_scale(&base, in->normalization, &out->base_scale, err) ||
+        !diff_scale(&head, in->normalization, &out->head_scale, err) ||
         !tree_diff(arena, &base.tree, &head.tree, 0, TREE_TIES_CUT, &both, err))
         return false;
     out->baseline = base.summary;

@@ -16,3 +16,7 @@ bool diff_read(struct api_call *call, const Api__Selection *base_selection,
 
 /* What a side's values are multiplied by to give shares of its total. */
 double diff_share_scale(const struct diff_side *side);
+
+/* What a side's values are multiplied by. Fails with ERR_INVALID if it has no rate to give. */
+bool diff_scale(const struct diff_side *side, Api__Normalization normalization, double *out,
+                struct err *err) MUST_USE;

@@ -128,10 +128,10 @@ static bool make_header(const struct source *source, const Api__Summary *summary
     return !title.failed || arena_error(title.arena, err);
 }
 
-/* `base` is NULL, or has the shape of `head`. */
+/* `base` may be NULL. */
 static bool write_tree(const struct source *source, const Api__Summary *summary,
                        const Api__ExportRequest *in, const struct tree *head,
-                       const struct tree *base, struct bytes *data, struct err *err)
+                       const struct svg_baseline *base, struct bytes *data, struct err *err)
 {
     struct arena *arena = source->call->arena;
     struct buffer out = {.arena = arena};
@@ -144,11 +144,13 @@ static bool write_tree(const struct source *source, const Api__Summary *summary,
     bool is_svg = in->format == API__FORMAT__FORMAT_SVG;
     struct unfold_options options =
         graph_options(in->view, api_limit(in->max_nodes, is_svg ? API_DEFAULT_NODES : 0, SIZE_MAX));
-    options.head_scale = 1; /* Widths are the head's. */
+    struct svg_baseline change = base ? *base : (struct svg_baseline){.head_scale = 1};
+    options.head_scale = change.head_scale;
+    options.base_scale = change.base_scale;
     struct unfolded drawn = {.head = *head};
     struct writer_header header;
     if (((options.inverted || options.max_nodes) &&
-         !tree_unfold(arena, head, base, &options, &drawn, err)) ||
+         !tree_unfold(arena, head, change.tree, &options, &drawn, err)) ||
         !make_header(source, summary, &header, err))
         return false;
     if (in->format == API__FORMAT__FORMAT_PPROF) {
@@ -156,7 +158,8 @@ static bool write_tree(const struct source *source, const Api__Summary *summary,
         return (stacks_of_tree(arena, &drawn.head, &set) || arena_error(arena, err)) &&
                write_pprof(source, &set, data, err);
     }
-    bool written = is_svg ? svg_write(&out, &drawn.head, base ? &drawn.base : NULL, header, err)
+    change.tree = &drawn.base;
+    bool written = is_svg ? svg_write(&out, &drawn.head, base ? &change : NULL, header, err)
                    : in->format == API__FORMAT__FORMAT_FOLDED
                        ? folded_write(&out, &drawn.head, err)
                        : speedscope_write(&out, &drawn.head, header, err);
@@ -170,13 +173,17 @@ static bool export_change(struct api_call *call, const Api__ExportRequest *in, s
         return err_set(err, ERR_INVALID, "only an SVG can show the change from a baseline");
     struct diff_side base, head;
     struct tree_diff both;
-    if (!diff_read(call, in->baseline, in->selection, in->view, &base, &head, err) ||
+    struct svg_baseline change = {.tree = &both.left};
+    if (!api_check_enum(&api__normalization__descriptor, in->normalization, err) ||
+        !diff_read(call, in->baseline, in->selection, in->view, &base, &head, err) ||
+        !diff_scale(&base, in->normalization, &change.base_scale, err) ||
+        !diff_scale(&head, in->normalization, &change.head_scale, err) ||
         !graph_restrict(call->arena, in->view, &base.tree, err) ||
         !graph_restrict(call->arena, in->view, &head.tree, err) ||
         !tree_diff(call->arena, &base.tree, &head.tree, 0, TREE_TIES_CUT, &both, err))
         return false;
     *summary = head.summary;
-    return write_tree(&head.source, head.summary, in, &both.right, &both.left, data, err);
+    return write_tree(&head.source, head.summary, in, &both.right, &change, data, err);
 }
 
 static bool export_one(struct api_call *call, const Api__ExportRequest *in, struct bytes *data,

@@ -153,6 +153,21 @@ static struct steps choose_steps(const Api__GetSeriesRequest *in, struct time_ra
     return steps_over(range, steps_round(range, most, least_ns), true);
 }
 
+/* The profiles that a timeline's samples are in may all have begun before its range. */
+static bool find_earlier_type(struct source *source, struct err *err)
+{
+    struct time_range range = source->selection.range;
+    if (range.from_ns >= range.to_ns)
+        return true;
+    range.from_ns = MAX(range.from_ns - LONGEST_RECORDING_NS, 0);
+    struct catalog catalog;
+    struct text_list ids;
+    return catalog_load(source->call, range, source->selector, &catalog, err) &&
+           (catalog_types(source->call->arena, catalog, &ids) ||
+            arena_error(source->call->arena, err)) &&
+           source_choose_type(source, bytes_of(source->asked->type), ids, err);
+}
+
 bool api_get_series(struct api_call *call, const Api__GetSeriesRequest *in,
                     Api__GetSeriesResponse *out, struct err *err)
 {
@@ -160,7 +175,8 @@ bool api_get_series(struct api_call *call, const Api__GetSeriesRequest *in,
         return err_set(err, ERR_INVALID, "the step is negative");
     struct source source;
     if (!source_open(call, in->selection, &source, err) ||
-        !source_check_stored(&source, "a time series", err))
+        !source_check_stored(&source, "a time series", err) ||
+        (in->sample_times && source.type_unknown && !find_earlier_type(&source, err)))
         return false;
     struct steps steps = choose_steps(in, source.selection.range);
     struct series_options options = {

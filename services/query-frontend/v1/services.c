@@ -9,6 +9,8 @@
 #include "services/query-frontend/v1/summary.h"
 
 #define TREND_STEPS 60
+/* Between two profiles of a service that runs all the time. */
+#define LONGEST_PAUSE_NS (NS_PER_HOUR / 12)
 
 enum column {
     COST,
@@ -60,6 +62,30 @@ static bool add_totals(struct fleet_part *part, enum column column, struct err *
     return true;
 }
 
+/* Whatever has a profile from `from_ns` to `to_ns` is not new. */
+static bool rule_out_new(const struct fleet_part *part, enum column column, int64_t from_ns,
+                         int64_t to_ns, struct err *err)
+{
+    bool any = false;
+    for (size_t i = 0; i < part->members.count; i++)
+        any |= (*usage_slot(part->members.services[i], column))->is_new;
+    if (!any)
+        return true;
+    struct source early = part->source;
+    struct time_range *range = &early.selection.range;
+    *range = (struct time_range){MAX(from_ns, 0), to_ns};
+    struct series_result result;
+    if (!read_limits_bound(&early.call->limits, early.call->now_ns, range, err) ||
+        !source_series(&early, by_service, &result, err))
+        return false;
+    for (size_t i = 0; i < result.count; i++) {
+        Api__Usage *usage = usage_of_series(part, column, &result.series[i]);
+        if (usage)
+            usage->is_new = false;
+    }
+    return true;
+}
+
 static bool add_previous(const struct fleet_part *part, enum column column, struct err *err)
 {
     struct source before = part->source;
@@ -71,10 +97,15 @@ static bool add_previous(const struct fleet_part *part, enum column column, stru
         return false;
     for (size_t i = 0; i < result.count; i++) {
         Api__Usage *usage = usage_of_series(part, column, &result.series[i]);
-        if (usage)
-            usage->previous_total = (int64_t)result.series[i].sum;
+        if (!usage)
+            continue;
+        usage->previous_total = (int64_t)result.series[i].sum;
+        usage->is_new = before.aggregation == AGGREGATE_SUM && usage->total;
     }
-    return true;
+    /* The second look is for those that send seldom. */
+    int64_t start = range->from_ns, length = range->to_ns - start;
+    return rule_out_new(part, column, start, start + length / 10 + 1, err) &&
+           rule_out_new(part, column, start - MAX(length, LONGEST_PAUSE_NS), start, err);
 }
 
 static bool add_trend(struct fleet_part *part, enum column column, struct steps steps,

@@ -47,22 +47,23 @@ static double share(const struct tree *tree, uint32_t node)
 }
 
 /* Orange grew and blue shrank, which most colour-blind readers can tell apart. */
-static void put_fill(struct buffer *out, const struct tree *tree, const struct tree *base,
+static void put_fill(struct buffer *out, const struct tree *tree, const struct svg_baseline *base,
                      uint32_t node)
 {
     uint32_t name = tree->nodes[node].name;
-    if (!name || name == tree->other) {
+    if (!base && (!name || name == tree->other)) {
         buffer_text(out, "#d4d4d4");
         return;
     }
     if (base) {
-        double now = share(tree, node), before = share(base, node);
+        double now = (double)tree->nodes[node].total * base->head_scale;
+        double before = (double)base->tree->nodes[node].total * base->base_scale;
         double change = (now - before) / fmax(fmax(fabs(now), fabs(before)), 1e-300);
         double strength = fmin(fabs(change), 1);
         const int far[] = {change > 0 ? 240 : 90, change > 0 ? 130 : 160, change > 0 ? 40 : 235};
         buffer_byte(out, '#');
         for (size_t i = 0; i < COUNT_OF(far); i++)
-            buffer_printf(out, "%02x", (unsigned)(228 + (far[i] - 228) * strength));
+            buffer_printf(out, "%02x", (unsigned)(228.5 + (far[i] - 228) * strength));
         return;
     }
     static const char *const warm[] = {"#f4a261", "#f6bd60", "#f28482", "#e9c46a", "#f7a072",
@@ -78,7 +79,7 @@ struct box {
     double used; /* By the children that have been placed. */
 };
 
-static void put_frame(struct buffer *out, const struct tree *tree, const struct tree *base,
+static void put_frame(struct buffer *out, const struct tree *tree, const struct svg_baseline *base,
                       const char *unit, uint32_t node, struct box box)
 {
     struct bytes name = node ? tree->names[tree->nodes[node].name] : BYTES("total");
@@ -90,8 +91,8 @@ static void put_frame(struct buffer *out, const struct tree *tree, const struct 
                   (long long)total);
     if (base)
         buffer_printf(out, "\nbefore: %s, %.2f%% (%lld)",
-                      AMOUNT_TEXT(base->nodes[node].total, unit), 100 * share(base, node),
-                      (long long)base->nodes[node].total);
+                      AMOUNT_TEXT(base->tree->nodes[node].total, unit),
+                      100 * share(base->tree, node), (long long)base->tree->nodes[node].total);
     buffer_printf(out, "</title><rect x=\"%.1f\" y=\"%zu\" width=\"%.1f\" height=\"%d\" fill=\"",
                   box.x, y, box.width > 2 ? box.width - 0.5 : box.width, ROW - 1);
     put_fill(out, tree, base, node);
@@ -106,14 +107,16 @@ static void put_frame(struct buffer *out, const struct tree *tree, const struct 
 }
 
 /* Widths ignore signs, so that children always fit inside their parent. Returns the depth. */
-static uint32_t lay_out(const struct tree *tree, struct box *boxes)
+static uint32_t lay_out(const struct tree *tree, const struct svg_baseline *base, struct box *boxes)
 {
     for (uint32_t i = tree->node_count; i-- > 0;) {
-        boxes[i].width += (double)magnitude(tree->nodes[i].self);
+        boxes[i].width += (double)magnitude(tree->nodes[i].self) * (base ? base->head_scale : 1);
+        if (base)
+            boxes[i].width += (double)magnitude(base->tree->nodes[i].self) * base->base_scale;
         if (i)
             boxes[tree->nodes[i].parent].width += boxes[i].width;
     }
-    double pixels = (WIDTH - 2 * MARGIN) / fmax(boxes->width, 1);
+    double pixels = boxes->width > 0 ? (WIDTH - 2 * MARGIN) / boxes->width : 0;
     *boxes = (struct box){MARGIN, WIDTH - 2 * MARGIN};
     uint32_t deepest = 0;
     for (uint32_t i = 1; i < tree->node_count; i++) {
@@ -127,13 +130,13 @@ static uint32_t lay_out(const struct tree *tree, struct box *boxes)
     return deepest;
 }
 
-bool svg_write(struct buffer *out, const struct tree *tree, const struct tree *base,
+bool svg_write(struct buffer *out, const struct tree *tree, const struct svg_baseline *base,
                struct writer_header header, struct err *err)
 {
     struct box *boxes = ARENA_ARRAY(out->arena, struct box, tree->node_count);
     if (!boxes)
         return arena_error(out->arena, err);
-    size_t height = HEADING + ((size_t)lay_out(tree, boxes) + 1) * ROW + MARGIN;
+    size_t height = HEADING + ((size_t)lay_out(tree, base, boxes) + 1) * ROW + MARGIN;
     buffer_printf(out,
                   "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
                   "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%zu\" "

@@ -20,7 +20,14 @@ bool folded_write(struct buffer *out, const struct tree *tree, struct err *err) 
 bool speedscope_write(struct buffer *out, const struct tree *tree, struct writer_header header,
                       struct err *err) MUST_USE;
 
-/* With a `base` of the same shape, frames are coloured by how their share of the total changed.
+/* What an SVG shows the change from, and what each side's values are multiplied by. */
+struct svg_baseline {
+    const struct tree *tree; /* Of the same shape. */
+    double base_scale;
+    double head_scale;
+};
+
+/* With a `base`, a frame is as wide as both sides together, and coloured by how it changed.
  * A frame narrower than a tenth of a pixel is not drawn. */
-bool svg_write(struct buffer *out, const struct tree *tree, const struct tree *base,
+bool svg_write(struct buffer *out, const struct tree *tree, const struct svg_baseline *base,
                struct writer_header header, struct err *err) MUST_USE;

@@ -110,6 +110,29 @@ test("one function's lines, history, calls, threads and spans", async ({ page, o
   await expect(total(page)).toContainText("4 s in all");
 });
 
+test("a timeline shows samples whose profile began before the range", async ({ page, open }) => {
+  const start = NOW - 10 * MINUTE;
+  await open(`explore?service=payments&tab=timeline&from=${start + 10_000}&to=${start + 25_000}`);
+  await settled(page);
+  await expectRows(table(page, "Timeline"), [
+    ["Thread 8", "", "2 s"],
+    ["Thread 7", "", "1 s"],
+  ]);
+});
+
+test("a comparison's SVG is normalised as the screen is", async ({ page, open }) => {
+  // Ten minutes against twenty, under the same load.
+  const ranges = "from=now-20m&to=now&base_from=now-30m&base_to=now-20m";
+  const rootFill = async () =>
+    /<\/title><rect [^>]*fill="(#\w+)"/.exec(await exported(page, /SVG/))?.[1];
+  await open(`compare?service=gateway&${ranges}`);
+  await settled(page);
+  expect(await rootFill()).toBe("#e4e4e4");
+  await open(`compare?service=gateway&${ranges}&normalize=absolute`);
+  await settled(page);
+  expect(await rootFill()).toBe("#eab386");
+});
+
 test("an export holds exactly the hour, filter and zoom on screen", async ({
   page,
   open,

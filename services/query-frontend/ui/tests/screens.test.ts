@@ -18,6 +18,25 @@ test("a search finds a library in every service", async ({ page, open }) => {
   await expect(page.getByLabel("Matched")).toContainText("25.0%");
 });
 
+test("a service that began just before the range is new", async ({ page, open, launch }) => {
+  const server = await launch();
+  const profile = (minutesAgo: number, value: number) => ({
+    service: "young",
+    time: NOW - minutesAgo * MINUTE,
+    samples: [{ stack: ["main"], value }],
+  });
+  await server.push([profile(61, 1e9), profile(30, 120e9)]);
+  await open("services", server);
+  await expect(table(page, "Services").locator(".growth")).toHaveText(["new"]);
+});
+
+test("the .NET set-up gives a version and its libraries' folder", async ({ page, open }) => {
+  await open("setup?tab=dotnet");
+  // Unlike Java's agent, this one takes a colon.
+  await expect(page.locator("pre")).toContainText("PYROSCOPE_LABELS=version:1.0.0");
+  await expect(page.locator("pre")).toContainText("LD_LIBRARY_PATH=/opt/pyroscope");
+});
+
 test("dropped files open, compare, and say why they cannot", async ({ page, open }) => {
   const drop = (files: Record<string, string>) =>
     page.evaluate((entries) => {

@@ -125,14 +125,14 @@ function Table(props: Props) {
 }
 
 function exportsOf(props: Props): ExportItem[] {
-  const { baseline, head } = props.request;
+  const { baseline, head, normalization } = props.request;
   const all = tableRequest(props, props.at.search, CSV_ROWS);
   const { view } = all;
   const format = "FORMAT_PPROF";
-  const svg = { selection: head, baseline, view, format: "FORMAT_SVG" };
+  const svg = { selection: head, baseline, view, normalization, format: "FORMAT_SVG" };
   return [
     ["Table", "CSV", async () => save("changes.csv", changesCsv(await call("Diff", all)))],
-    ["Flame graph", "SVG, coloured by share", () => saveExport(svg)],
+    ["Flame graph", "SVG", () => saveExport(svg)],
     ["Before", "pprof", () => saveExport({ selection: baseline, view, format })],
     ["After", "pprof", () => saveExport({ selection: head, view, format })],
   ];

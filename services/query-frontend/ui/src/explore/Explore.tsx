@@ -100,6 +100,9 @@ export function Explore({ at }: { at: Place }) {
   const flame = useCall("GetFlameGraph", flameRequest);
   const summary = flame.data?.summary;
 
+  // A timeline's samples may be in profiles that began before the range.
+  const isEmpty = summary?.noMatch && tab !== "timeline";
+
   const body = () => {
     if (tab === "graph") return <CallGraph at={at} />;
     if (tab === "timeline") return <Timeline at={at} />;
@@ -146,7 +149,7 @@ export function Explore({ at }: { at: Place }) {
           </nav>
           <Total query={flame} isFile={Boolean(at.file)} />
         </div>
-        {flame.error || summary?.noMatch ? <Answer query={flame}>{() => null}</Answer> : body()}
+        {flame.error || isEmpty ? <Answer query={flame}>{() => null}</Answer> : body()}
       </section>
     </>
   );

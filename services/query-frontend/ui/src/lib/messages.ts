@@ -79,6 +79,7 @@ export interface Usage {
   total?: Int;
   rate?: number;
   previousTotal?: Int;
+  isNew?: boolean;
   values?: Int[];
   topFunction?: FunctionCost;
 }
@@ -201,6 +202,7 @@ export interface ExportRequest extends Viewed {
   format: string;
   maxNodes?: number;
   baseline?: Selection;
+  normalization?: string;
 }
 
 /** Each call's request and reply. */

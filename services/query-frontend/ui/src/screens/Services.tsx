@@ -36,9 +36,10 @@ function trend(usage: Usage, reply: Reply): number[] {
 
 function Change({ usage, address }: { usage?: Usage; address: string }) {
   if (!usage) return null;
+  const before = usage.isNew ? 0 : approximate(usage.previousTotal);
   return (
     <a href={address} title="Against the period before. Click to see what changed.">
-      <Growth before={approximate(usage.previousTotal)} after={approximate(usage.total)} />
+      <Growth before={before} after={approximate(usage.total)} />
     </a>
   );
 }

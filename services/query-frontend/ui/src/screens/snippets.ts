@@ -83,10 +83,12 @@ end`,
       ".NET",
       `# With Pyroscope's .NET profiler unpacked into /opt/pyroscope
 ${environment}
+export PYROSCOPE_LABELS=version:1.0.0
 export PYROSCOPE_PROFILING_ENABLED=1 CORECLR_ENABLE_PROFILING=1
 export CORECLR_PROFILER='{BD1A650D-AC5D-4896-B64F-D6FA25D6B26A}'
 export CORECLR_PROFILER_PATH=/opt/pyroscope/Pyroscope.Profiler.Native.so
 export LD_PRELOAD=/opt/pyroscope/Pyroscope.Linux.ApiWrapper.x64.so
+export LD_LIBRARY_PATH=/opt/pyroscope
 dotnet MyService.dll`,
     ],
     [
