@@ -20,7 +20,14 @@ build/clients/python-pprof/installed: tests/clients/python-pprof/requirements.tx
 	$(call say,PIP,$@)
 	$(Q)python3 -m venv $(@D) && $(@D)/bin/pip install -q -r $< && touch $@
 
-OTHER_RUNTIMES := $(addprefix build/clients/,fgprof node-pprof/main.cjs python-pprof/installed)
+build/clients/rust-pprof/target/debug/rust-pprof: $(wildcard tests/clients/rust-pprof/*)
+	$(call say,CARGO,$@)
+	$(Q)mkdir -p build/clients/rust-pprof && cp $^ build/clients/rust-pprof && \
+	    cd build/clients/rust-pprof && cargo build -q --target-dir target
+
+# Debian's Rust is too old to be asked for. Without cargo, that test is skipped.
+OTHER_RUNTIMES = $(addprefix build/clients/,fgprof node-pprof/main.cjs python-pprof/installed) \
+                 $(if $(shell command -v cargo),build/clients/rust-pprof/target/debug/rust-pprof)
 
 test-programs: $(GO_PPROF)
 e2e: $$(if $$(filter %/test_scraper.py,$$(E2E_FILES)),$(GO_PPROF))

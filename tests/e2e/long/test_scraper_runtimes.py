@@ -35,6 +35,14 @@ def test_node(launch, serve):
         sdks.wait_for_function(serve.client, "{}", type, "hotFunction")
 
 
+def test_rust(launch, serve):
+    scrape_as_documented(launch, serve, "rust", [sdks.built("rust-pprof/target/debug/rust-pprof")])
+    cpu = "process_cpu:cpu:nanoseconds:cpu:nanoseconds"
+    sdks.wait_for_function(serve.client, "{}", cpu, "hot_function", at_least=10**8)
+    heap = "memory:inuse_space:bytes:space:bytes"
+    sdks.wait_for_function(serve.client, "{}", heap, "hot_function", at_least=64 << 20)
+
+
 def test_python(launch, serve):
     program = ROOT / "tests/clients/python-pprof/main.py"
     scrape_as_documented(launch, serve, "python", [sdks.built("python-pprof/bin/python"), program])
