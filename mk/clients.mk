@@ -22,7 +22,7 @@ build/clients/rust/target/debug/rust-app: $(wildcard tests/clients/rust/*)
 	    cargo build -q --target-dir target
 
 # Without its toolchain a program is not built, and its test is skipped.
-CLIENT_PROGRAMS = build/clients/java/Main.class \
+CLIENT_PROGRAMS = build/clients/java/Main.class $(GO_PPROF) \
                   $(if $(shell command -v npm),build/clients/node/main.cjs) \
                   $(if $(shell command -v cargo),build/clients/rust/target/debug/rust-app)
 
@@ -31,7 +31,7 @@ CLIENT_PROGRAMS = build/clients/java/Main.class \
 test-programs: build/clients/go-app
 e2e: $$(if $$(filter %/test_sdks.py %/test_cluster.py,$$(E2E_FILES)),build/clients/go-app)
 
-test-clients: ## Test the Java, Node.js and Rust SDKs, and OTELCOL=<binary>; K picks tests
+test-clients: ## Test the Java, Node.js and Rust SDKs, OTELCOL=<binary> and ALLOY=<binary>; K picks tests
 	@scripts/deps install build test clients
 	@$(SUBMAKE) $(BIN)/flarestack $(CLIENT_PROGRAMS)
 	@$(TEST_ENV) BIN=$(BIN) $(PYTEST) -q $(if $(K),-k '$(K)') $(PYTEST_FLAGS) tests/e2e/clients
