@@ -57,6 +57,8 @@ BASE_LDFLAGS := -pthread -pie -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed
 LIBS := $(RAFT_PREFIX)/lib/libraft.a -lh2o -lnghttp2 -luv -llz4 -lsqlite3 -lprotobuf-c -lzstd \
         -ldeflate -lxxhash -ljansson -lyaml -lpcre2-8 -lexpat -lcurl -lresolv \
         $(if $(filter 1,$(LIBS3)),-ls3) -lssl -lcrypto -lm
+# Static, so that a server that never reads a binary does not load them.
+LIBS += -l:libdw.a -l:libelf.a -l:libiberty.a -l:liblzma.a -lz
 
 # Each variant has its objects in build/<variant>. None defines NDEBUG.
 VARIANTS := release asan fuzz

@@ -17,6 +17,7 @@
 #include "common/symbols/build_id.h"
 #include "common/symbols/frame.h"
 
+#define ADDRESS_TABLE_MAGIC "FLARESYM"
 #define ADDRESS_TABLE_VERSION 1
 #define ADDRESS_TABLE_PREFIX_BYTES 24
 

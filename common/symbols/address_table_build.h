@@ -3,8 +3,8 @@
  *
  * DWARF is read by elfutils, which allocates outside the arena, exits when it cannot, and has no
  * deadline. So for a file that is not trusted, call this in a child process with limits on memory
- * and time. It opens no file, loads no library and starts no thread: its system calls are pread64
- * and malloc's. */
+ * and time. It opens no file, loads no library and starts no thread: its system calls are
+ * pread64, malloc's, and sysinfo and readlink, which may fail. */
 #pragma once
 
 #include "common/symbols/address_table.h"

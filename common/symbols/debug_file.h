@@ -14,7 +14,7 @@
 typedef int debug_file_opener(void *data, const char *path);
 
 /* `path` is the binary's own, as the opener would take it. On success the caller closes out->fd.
- * Fails with ERR_NOT_FOUND or the arena's error. */
+ * Fails with ERR_NOT_FOUND. */
 bool debug_file_find(struct arena *arena, const struct elf_file *file, const char *path,
                      debug_file_opener *opener, void *data, struct elf_file *out, struct err *err)
     MUST_USE;

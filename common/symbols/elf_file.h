@@ -8,6 +8,7 @@
 #pragma once
 
 #include <elf.h>
+#include <endian.h>
 
 #include "common/base/arena.h"
 
@@ -54,6 +55,10 @@ struct elf_file {
  * sections stay usable after the descriptor is closed, and `fd` may be set to a new one. */
 bool elf_open(struct arena *arena, int fd, struct elf_file *out, struct err *err) MUST_USE;
 
+/* The same without fstat(), for a confined process that was told the size. */
+bool elf_open_sized(struct arena *arena, int fd, uint64_t size_bytes, struct elf_file *out,
+                    struct err *err) MUST_USE;
+
 /* The same for an image such as the vDSO, which it borrows. */
 bool elf_open_memory(struct arena *arena, struct bytes image, struct elf_file *out, struct err *err)
     MUST_USE;
@@ -77,6 +82,13 @@ bool elf_read_section(struct arena *arena, const struct elf_file *file,
                       const struct elf_section *section, size_t limit_bytes, struct bytes *out,
                       struct err *err) MUST_USE;
 
+/* The same in two steps, into memory of the caller's. */
+bool elf_section_plain_size(const struct elf_file *file, const struct elf_section *section,
+                            uint64_t *size, struct err *err) MUST_USE;
+bool elf_read_section_into(struct arena *scratch, const struct elf_file *file,
+                           const struct elf_section *section, uint8_t *out, size_t size,
+                           struct err *err) MUST_USE;
+
 /* Conversions through the PT_LOAD segments. False for a place that none of them holds. */
 bool elf_offset_to_address(const struct elf_file *file, uint64_t offset, uint64_t *address);
 bool elf_address_to_offset(const struct elf_file *file, uint64_t address, uint64_t *offset);
@@ -88,3 +100,25 @@ bool elf_load_bias(const struct elf_file *file, uint64_t start, uint64_t size_by
 
 /* Whether this is a separate debug file: its code was left out. */
 bool elf_lacks_code(const struct elf_file *file);
+
+/* The little-endian number in `size` bytes, at most 8, that were read from a file. */
+static inline uint64_t elf_number(const uint8_t *at, size_t size)
+{
+    uint64_t value = 0;
+    memcpy(&value, at, size);
+    return le64toh(value);
+}
+
+/* A field of the record at `raw`, by the layout of the file's class: ELF_FIELD(f, r, Sym, st_name).
+ */
+#define ELF_FIELD_OF(raw, type, field) \
+    elf_number((raw) + offsetof(type, field), sizeof(((type *)0)->field))
+#define ELF_FIELD(file, raw, type, field)                       \
+    ((file)->is_64_bit ? ELF_FIELD_OF(raw, Elf64_##type, field) \
+                       : ELF_FIELD_OF(raw, Elf32_##type, field))
+#define ELF_SIZE(file, type) ((file)->is_64_bit ? sizeof(Elf64_##type) : sizeof(Elf32_##type))
+
+static inline bool elf_holds(const struct elf_file *file, uint64_t offset, uint64_t size)
+{
+    return offset <= file->size_bytes && size <= file->size_bytes - offset;
+}
