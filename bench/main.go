@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -55,7 +56,7 @@ func parseOptions() *options {
 	flag.IntVar(&o.denseSlowdown, "dense-slowdown", 0, "multiply the intervals of the dense scenario by this")
 	flag.DurationVar(&o.monthInterval, "month-interval", 0, "interval of the month scenario; tenfold uses a tenth")
 	flag.Uint64Var(&o.seed, "seed", 1, "seed of the workload")
-	flag.IntVar(&o.repeats, "repeats", 3, "how often each query is timed")
+	flag.IntVar(&o.repeats, "repeats", 0, "how often each query is timed (default 3, and 1 for the quick size)")
 	flag.Usage = func() {
 		fmt.Fprint(os.Stderr, usage)
 		flag.PrintDefaults()
@@ -163,7 +164,7 @@ func (o *options) runScenario(ctx context.Context, command string, p plan, corpu
 			return err
 		}
 	}
-	return timeQueries(ctx, sc, sides, timedQueries(sc, source, p.End), p.End, o.repeats)
+	return timeQueries(ctx, sc, sides, timedQueries(sc, source, p.End), p.End, cmp.Or(o.repeats, p.Size.Repeats))
 }
 
 func (o *options) measure(command string, p plan) error {

@@ -18,11 +18,12 @@ type size struct {
 	OTLPProfiles  int
 	JFRUploads    int
 	PeerLevel     int64 // The compaction level that Pyroscope's long loads are driven to.
+	Repeats       int   `json:"-"` // How often each query is timed.
 }
 
 var sizes = map[string]size{
-	"full":  {2 * time.Hour, 1, 5 * time.Minute, 5 * time.Minute, 26000, 600, 3},
-	"quick": {time.Hour, 12, 8 * time.Hour, 15 * time.Second, 1300, 20, 1},
+	"full":  {2 * time.Hour, 1, 5 * time.Minute, 5 * time.Minute, 26000, 600, 3, 3},
+	"quick": {time.Hour, 12, 8 * time.Hour, 15 * time.Second, 1300, 20, 1, 1},
 }
 
 type sourceMaker func(corpus *workload.Corpus, seed uint64, end time.Time) (workload.Source, error)
