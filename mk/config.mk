@@ -53,8 +53,10 @@ BASE_CFLAGS := -std=gnu11 $(WARNINGS) -g -pthread -fPIE -fno-omit-frame-pointer 
                -ffunction-sections -fdata-sections
 BASE_LDFLAGS := -pthread -pie -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed,--gc-sections
 
+# services/metastore/consensus_guard.c watches libraft's writes.
+RAFT_LIBS := $(RAFT_PREFIX)/lib/libraft.a -Wl,--wrap=io_submit,--wrap=io_getevents
 # Debian ships h2o as a shared library only.
-LIBS := $(RAFT_PREFIX)/lib/libraft.a -lh2o -lnghttp2 -luv -llz4 -lsqlite3 -lprotobuf-c -lzstd \
+LIBS := $(RAFT_LIBS) -lh2o -lnghttp2 -luv -llz4 -lsqlite3 -lprotobuf-c -lzstd \
         -ldeflate -lxxhash -ljansson -lyaml -lpcre2-8 -lexpat -lcurl -lresolv \
         $(if $(filter 1,$(LIBS3)),-ls3) -lssl -lcrypto -lm
 # Static, so that a server that never reads a binary does not load them.

@@ -117,6 +117,7 @@ struct consensus_view consensus_view(struct consensus *self)
 
 bool consensus_new(const struct consensus_config *config, struct consensus **out, struct err *err)
 {
+    consensus_guard_memory();
     struct consensus *self = calloc(1, sizeof *self);
     if (!self)
         return err_set(err, ERR_OVERLOADED, "out of memory");
@@ -193,7 +194,10 @@ static bool open_log(struct consensus *self, uint64_t id, struct err *err)
     char name[MEMBER_NAME_BYTES];
     consensus_member_name(id, name);
     self->fsm = consensus_fsm(self);
-    if (raft_init(&self->raft, &self->io, &self->fsm, id, name) != 0)
+    consensus_guard_writes(false);
+    bool made = raft_init(&self->raft, &self->io, &self->fsm, id, name) == 0;
+    consensus_guard_writes(true);
+    if (!made)
         return err_set(err, ERR_IO, "opening %s: %s", directory, raft_errmsg(&self->raft));
     self->opened = true;
     uv_check_init(loop_uv(self->loop), &self->after_events);

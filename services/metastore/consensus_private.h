@@ -65,3 +65,8 @@ struct raft_fsm consensus_fsm(struct consensus *self);
 
 /* consensus_calls.c: gives the outcome to whoever submitted that entry here, if anyone did. */
 void consensus_deliver(struct consensus *self, raft_index index, const struct outcome *outcome);
+
+/* consensus_guard.c. Memory is guarded before libraft allocates any, and writes except during
+ * raft_init(), which tries some to learn what the file system can do. */
+void consensus_guard_memory(void);
+void consensus_guard_writes(bool on);
