@@ -140,8 +140,12 @@ void connection_accept(struct listener *listener)
 {
     struct server *server = listener->server;
     make_room(server, NULL);
-    /* libuv stops listening until a client is accepted, so this allocation must not fail. */
-    struct connection *connection = h2o_mem_alloc(sizeof *connection);
+    struct connection *connection = malloc(sizeof *connection);
+    /* libuv stops listening until this client is accepted, so the sweep tries again. */
+    listener->backlogged = !connection;
+    server_watch(server);
+    if (!connection)
+        return;
     *connection = (struct connection){.server = server, .reach = listener->reach};
     uv_tcp_init(loop_uv(server->loop), &connection->tcp);
     bool accepted = uv_accept((uv_stream_t *)&listener->tcp, (uv_stream_t *)&connection->tcp) == 0;
@@ -149,7 +153,6 @@ void connection_accept(struct listener *listener)
     TAILQ_INSERT_TAIL(&server->connections, connection, link);
     become_idle(connection);
     metric_set(&server_metrics[SERVER_CONNECTIONS], (double)++server->connection_count, NULL);
-    server_watch(server);
 
     if (!accepted || !greet(connection))
         connection_close(connection);

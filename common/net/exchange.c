@@ -79,6 +79,8 @@ static void exchange_free(struct exchange *exchange)
         if (gate_has_waiters(&mounted->gate))
             server_admit_soon(server);
     }
+    if (exchange->in_crowd)
+        crowd_leave(&server->crowd, exchange->ticket.key);
     arena_release(&exchange->body_arena);
     arena_release(&exchange->answer_arena);
     arena_release(&exchange->head_arena);
@@ -152,6 +154,24 @@ static size_t wire_limit(const struct exchange *exchange)
     return exchange->limit_bytes + (exchange_is_framed(exchange) ? GRPC_PREFIX_BYTES : 0);
 }
 
+/* Calls in memory hold none of the server's memory, and /ready answers whoever crowds it. */
+static bool has_share(const struct exchange *exchange)
+{
+    return exchange->connection && exchange->request.tenant;
+}
+
+/* Refuses the request if its tenant has too many open. */
+static bool check_share(struct exchange *exchange)
+{
+    const struct server *server = exchange->server;
+    if (!has_share(exchange) ||
+        crowd_has_room(&server->crowd, server->config.budget, exchange->ticket.key))
+        return true;
+    metric_add(&server_metrics[SERVER_EVICTIONS], 1, METRIC_LABELS("tenant_share"));
+    refuse_overloaded(exchange, "this tenant has too many requests open");
+    return false;
+}
+
 void exchange_begin(struct exchange *exchange, struct bytes method, struct bytes target,
                     size_t body_bytes)
 {
@@ -166,7 +186,8 @@ void exchange_begin(struct exchange *exchange, struct bytes method, struct bytes
         refuse_too_large(exchange);
     } else {
         exchange->ticket.key = hash_bytes(bytes_of(exchange->request.tenant), hash_table_seed);
-        set_stage(exchange, STAGE_EARLY);
+        if (check_share(exchange))
+            set_stage(exchange, STAGE_EARLY);
     }
 }
 
@@ -266,7 +287,14 @@ static void ask_for_memory(struct exchange *exchange, struct bytes more)
     exchange->ticket.size_bytes = expected_bytes(exchange, more);
     if (exchange->ticket.size_bytes > wire_limit(exchange)) {
         refuse_too_large(exchange);
-    } else if (exchange->ticket.size_bytes == 0 && exchange->ended) {
+        return;
+    }
+    if (!check_share(exchange))
+        return;
+    exchange->in_crowd = has_share(exchange);
+    if (exchange->in_crowd)
+        crowd_join(&exchange->server->crowd, exchange->ticket.key);
+    if (exchange->ticket.size_bytes == 0 && exchange->ended) {
         dispatch(exchange);
     } else {
         gate_join(gate, &exchange->ticket);

@@ -68,6 +68,7 @@ struct exchange {
     struct mounted *mounted;       /* NULL without a route. */
     enum stage stage;
     bool busy;           /* Counted in its connection. */
+    bool in_crowd;       /* Counted in its tenant's share of the server's. */
     int64_t entered_ns;  /* When this stage began. */
     int64_t progress_ns; /* When the client last sent something. */
 

@@ -16,6 +16,11 @@
 /* A connection that has not spoken yet is probably about to. */
 #define LAST_CHANCE_NS NS_PER_SECOND
 
+/* After an invitation to retry, this much of a body is passed over to keep the connection.
+ * Otherwise an overloaded server would also pay for a new connection, and a handshake, for each
+ * refusal. */
+#define MAX_SKIPPED_BYTES MIB
+
 #define READ_AHEAD_BYTES (4 * KIB)
 
 enum phase {
@@ -31,10 +36,12 @@ struct http1 {
     struct exchange *exchange;
     struct http1_body body;
     size_t seen_bytes; /* Of an incomplete head. */
+    size_t skip_bytes; /* What is still to come of a refused body. */
     int64_t linger_until_ns;
     bool has_served;
     bool keep_alive;
     bool is_head;
+    bool expects_continue;
     bool input_ended;
     bool answer_queued; /* Behind "100 Continue". */
 };
@@ -125,8 +132,12 @@ static void send_answer(struct exchange *exchange)
     self->answer_queued = h2o_socket_is_writing(connection->socket);
     if (self->answer_queued)
         return;
-    self->keep_alive &=
-        self->phase == PHASE_ANSWER && !connection->winding_down && !connection->server->retiring;
+    /* A client that was to wait for "100 Continue" may or may not send its body. */
+    bool skips = self->phase == PHASE_BODY && exchange->answer.failure.code == ERR_OVERLOADED &&
+                 !self->expects_continue && self->body.left_bytes <= MAX_SKIPPED_BYTES;
+    self->skip_bytes = skips ? self->body.left_bytes : 0;
+    self->keep_alive &= (self->phase == PHASE_ANSWER || skips) && !connection->winding_down &&
+                        !connection->server->retiring;
     self->phase = PHASE_ANSWER;
 
     struct buffer before = {&exchange->answer_arena}, after = {&exchange->answer_arena};
@@ -161,6 +172,8 @@ static void send_overloaded(struct http1 *self)
     metric_add(&server_metrics[SERVER_EVICTIONS], 1, METRIC_LABELS("full"));
     self->phase = PHASE_ANSWER;
     self->keep_alive = false;
+    /* Holding what has come would cost the connection its place, and the client this answer. */
+    socket_consume(self->connection->socket, self->connection->socket->input->size);
     close_in(self->connection, LINGER_SILENCE_NS, NULL);
     h2o_socket_write(self->connection->socket, &text, 1, on_answer_sent);
 }
@@ -178,6 +191,7 @@ static void begin_request(struct http1 *self, const struct http1_head *head)
     self->phase = PHASE_BODY;
     self->body = (struct http1_body){head->body_bytes};
     self->keep_alive = head->keep_alive;
+    self->expects_continue = head->expects_continue;
     self->is_head = bytes_equal(head->method, BYTES("HEAD"));
     for (size_t i = 0; i < head->header_count; i++)
         exchange_add_header(self->exchange, head->headers[i].name, head->headers[i].value);
@@ -188,6 +202,18 @@ static void begin_request(struct http1 *self, const struct http1_head *head)
         h2o_iovec_t text = socket_piece(BYTES("HTTP/1.1 100 Continue\r\n\r\n"));
         h2o_socket_write(socket, &text, 1, on_continue_sent);
     }
+}
+
+static void skip_body(struct http1 *self)
+{
+    struct connection *connection = self->connection;
+    size_t size = MIN(self->skip_bytes, socket_input(connection->socket).size);
+    socket_consume(connection->socket, size);
+    self->skip_bytes -= size;
+    if (!self->skip_bytes)
+        connection->close_at_ns = 0;
+    else if (!connection->close_at_ns)
+        close_in(connection, connection->server->config.client_timeout_ns, "stalled_body");
 }
 
 static void read_head(struct http1 *self)
@@ -251,7 +277,9 @@ static void advance(struct http1 *self)
     struct connection *connection = self->connection;
     if (!connection->socket)
         return;
-    if (self->phase == PHASE_HEAD)
+    if (self->phase == PHASE_HEAD && self->skip_bytes)
+        skip_body(self);
+    if (self->phase == PHASE_HEAD && !self->skip_bytes)
         read_head(self);
     if (self->phase == PHASE_BODY && self->exchange->stage != STAGE_WAITING)
         read_body(self);

@@ -54,11 +54,19 @@ void server_admit_soon(struct server *server)
     server->admit_posted = true;
 }
 
+static void accept_backlog(struct server *server)
+{
+    for (size_t i = 0; i < server->listener_count; i++)
+        if (server->listeners[i].backlogged && server->open && !server->draining)
+            connection_accept(&server->listeners[i]);
+}
+
 static void sweep(void *data)
 {
     struct server *server = data;
     int64_t now_ns = clock_monotonic_ns();
     server->sweeping = false;
+    accept_backlog(server);
     /* Handlers free memory without telling anyone. */
     for (size_t i = 0; i < server->router.count; i++)
         if (gate_has_waiters(&server->router.mounts[i].gate))
@@ -194,9 +202,7 @@ static void open_listeners(void *data)
 {
     struct server *server = data;
     server->open = true;
-    for (size_t i = 0; i < server->listener_count; i++)
-        if (server->listeners[i].backlogged)
-            connection_accept(&server->listeners[i]);
+    accept_backlog(server);
 }
 
 void server_open(struct server *server)

@@ -4,6 +4,7 @@
 #include <uv.h>
 
 #include "common/base/metrics.h"
+#include "common/net/crowd.h"
 #include "common/net/server.h"
 
 #define SERVER_MAX_LISTENERS 8
@@ -12,7 +13,7 @@ struct listener {
     uv_tcp_t tcp;
     struct server *server;
     enum reach reach;
-    bool backlogged; /* A client came before server_open(). */
+    bool backlogged; /* A client waits, for server_open() or for memory. */
 };
 
 struct server {
@@ -31,6 +32,7 @@ struct server {
     TAILQ_HEAD(, connection) idle; /* Those with no request under way, oldest first. */
     size_t connection_count;
     TAILQ_HEAD(, exchange) exchanges;
+    struct crowd crowd;
 
     struct timer sweep;
     bool sweeping;

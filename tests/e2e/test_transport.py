@@ -470,6 +470,43 @@ def test_stalled_senders_in_the_queue_do_not_each_get_the_whole_grace(small):
         assert small.post("/body", noise(MIB)).body == noise(MIB)
 
 
+def test_a_small_body_does_not_queue_behind_large_ones(small):
+    with ThreadPoolExecutor(2) as threads:
+        posts = [threads.submit(small.post, "/hold", noise(2 * MIB)) for _ in range(2)]
+        small.wait_for_metric("flarestack_requests_waiting", 1)
+        assert small.post("/body", noise(50_000)).body == noise(50_000)
+        assert not any(post.done() for post in posts)
+        small.post("/release").check()
+
+
+def test_a_flood_is_told_to_retry_and_keeps_its_connections_while_others_are_served(launch):
+    server = launch(Server, "--memory-limit", "32MiB", "--multitenancy")
+    body = noise(20_000)
+
+    def send(connection, tenant, path):
+        connection.sendall(head(path, len(body), f"X-Scope-OrgID: {tenant}") + body)
+
+    with contextlib.ExitStack() as stack:
+        stack.callback(server.post, "/release")
+        held = 0
+        while not server.metric("flarestack_evictions_total", reason="tenant_share"):
+            last = stack.enter_context(server.connect())
+            send(last, "noisy", "/hold")
+            held += 1
+            wait_for(
+                lambda held=held: (
+                    server.metric("test_held")
+                    + server.metric("flarestack_evictions_total", reason="tenant_share")
+                    == held
+                )
+            )
+        refusal = read_response(last)
+        assert (refusal.status, refusal.headers["retry-after"]) == (503, "1")
+        send(last, "quiet", "/body")
+        assert read_response(last).body == body
+        assert not server.metric("flarestack_evictions_total", reason="full")
+
+
 def test_a_slow_body_yields_its_memory_to_one_that_waits(small):
     with small.connect(head("/body", 4 * MIB) + bytes(10_000)) as slow:
         wait_for(lambda: small.metric("flarestack_memory_used_bytes", part="transport") > MIB)

@@ -140,7 +140,7 @@ static bool start(const struct service_context *context, void **state, struct er
 {
     const struct config *config = context->config;
     metrics_register(metrics, COUNT_OF(metrics));
-    pool = pool_new("test", 32, 256);
+    pool = pool_new("test", 128, 256);
     struct mount mount = {routes,
                           COUNT_OF(routes),
                           NULL,

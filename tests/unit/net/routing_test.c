@@ -3,6 +3,7 @@
 #include <stdint.h>
 
 #include "common/net/address.h"
+#include "common/net/crowd.h"
 #include "common/net/router.h"
 #include "common/net/status.h"
 #include "common/net/tenant.h"
@@ -66,7 +67,7 @@ static void the_gate_favours_the_tenant_that_holds_least(void **state)
 static void a_huge_body_is_not_overtaken_and_goes_alone(void **state)
 {
     struct gate gate;
-    struct ticket holder = {1, 1}, huge = {1, 500}, small = {1, 1};
+    struct ticket holder = {1, 1}, huge = {1, 500}, small = {1, 10};
     gate_init(&gate, 100);
     gate_join(&gate, &holder);
     gate_pass(&gate, &holder);
@@ -82,7 +83,7 @@ static void a_huge_body_is_not_overtaken_and_goes_alone(void **state)
 static void a_holder_that_needs_more_goes_before_newcomers(void **state)
 {
     struct gate gate;
-    struct ticket holder = {1, 50}, growing = {1, 10}, newcomer = {2, 1};
+    struct ticket holder = {1, 50}, growing = {1, 10}, newcomer = {2, 10};
     gate_init(&gate, 100);
     gate_pass(&gate, &holder);
     gate_pass(&gate, &growing);
@@ -91,6 +92,47 @@ static void a_holder_that_needs_more_goes_before_newcomers(void **state)
     assert_null(gate_next(&gate));
     gate_leave(&gate, &holder);
     assert_ptr_equal(gate_next(&gate), &growing);
+}
+
+static void small_bodies_pass_aside_and_delay_nobody(void **state)
+{
+    struct gate gate;
+    struct ticket stalled = {1, 3200}, large = {1, 3000}, small[12];
+    gate_init(&gate, 3200);
+    gate_pass(&gate, &stalled);
+    gate_join(&gate, &large);
+    /* Each tenant has room for two, and the first four use the quota up. */
+    for (size_t i = 0; i < COUNT_OF(small); i++) {
+        small[i] = (struct ticket){i < 3 ? 1 : 2 + (i - 3) / 2, 100};
+        gate_join(&gate, &small[i]);
+        bool admitted = i != 2 && i < 9;
+        assert_ptr_equal(gate_next(&gate), admitted ? &small[i] : NULL);
+        admitted ? gate_pass(&gate, &small[i]) : gate_leave(&gate, &small[i]);
+    }
+    gate_leave(&gate, &stalled);
+    assert_ptr_equal(gate_next(&gate), &large);
+    for (size_t i = 0; i < COUNT_OF(small); i++)
+        gate_leave(&gate, &small[i]);
+    assert_int_equal(gate.held_bytes + gate.aside_bytes + gate.lanes[1].small_bytes, 0);
+}
+
+static void only_a_tenant_with_its_share_is_refused_and_only_when_memory_is_low(void **state)
+{
+    struct budget budget = {.limit_bytes = MIB};
+    struct crowd crowd = {0};
+    for (int i = 0; i < 20; i++)
+        crowd_join(&crowd, 1);
+    assert_true(crowd_has_room(&crowd, &budget, 1));
+    assert_true(budget_take(&budget, MIB * 3 / 4));
+    assert_false(crowd_has_room(&crowd, &budget, 1));
+    for (int i = 0; i < 4; i++) {
+        assert_true(crowd_has_room(&crowd, &budget, 2));
+        crowd_join(&crowd, 2);
+    }
+    assert_false(crowd_has_room(&crowd, &budget, 2));
+    for (int i = 0; i < 20; i++)
+        crowd_leave(&crowd, 1);
+    assert_true(crowd_has_room(&crowd, &budget, 2));
 }
 
 static void addresses_are_read_strictly(void **state)
@@ -154,6 +196,8 @@ int main(void)
         cmocka_unit_test(the_gate_favours_the_tenant_that_holds_least),
         cmocka_unit_test(a_huge_body_is_not_overtaken_and_goes_alone),
         cmocka_unit_test(a_holder_that_needs_more_goes_before_newcomers),
+        cmocka_unit_test(small_bodies_pass_aside_and_delay_nobody),
+        cmocka_unit_test(only_a_tenant_with_its_share_is_refused_and_only_when_memory_is_low),
         cmocka_unit_test(addresses_are_read_strictly),
         cmocka_unit_test(no_tenant_id_can_leave_its_prefix),
         cmocka_unit_test(a_proxys_failure_is_read_too),
