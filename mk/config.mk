@@ -1,7 +1,7 @@
 # Settings, source lists and flags. Anything set with ?= can be given on the command line.
 
 VERSION := 0.1.0
-COMMIT := $(or $(shell git rev-parse --short=12 HEAD 2>/dev/null),unknown)
+COMMIT := $(shell scripts/commit)
 
 # 0 leaves out libs3, and with it signature=v2 and the only GPL code.
 LIBS3 ?= 1
@@ -10,7 +10,10 @@ WERROR ?= 1
 CORPUS ?= ../shared/corpus
 JOBS ?= $(shell nproc)
 # What is installed without touching the system lives here, and is shared between clones.
-TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/flarestack
+# `sudo make install` must find it where `make` did, or it would build everything again.
+BUILDER_HOME := $(if $(and $(SUDO_USER),$(filter install uninstall,$(MAKECMDGOALS))),$(shell \
+                    getent passwd '$(SUDO_USER)' | cut -d : -f 6),$(HOME))
+TOOLS_DIR ?= $(or $(XDG_CACHE_HOME),$(BUILDER_HOME)/.cache)/flarestack
 RAFT_PREFIX ?= $(TOOLS_DIR)/raft
 export TOOLS_DIR RAFT_PREFIX LIBS3 JOBS
 export GOTOOLCHAIN ?= auto
