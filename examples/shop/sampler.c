@@ -9,7 +9,6 @@
 #include <sys/time.h>
 #include <time.h>
 
-#define RATE_HZ 100
 #define MAX_STACKS 2048
 #define MAX_DEPTH 32
 #define HANDLER_FRAMES 2 /* on_tick() and the kernel's way back from it. */
@@ -36,26 +35,41 @@ void sampler_start(void)
     backtrace(stacks[0].frames, 1);
     since = time(NULL);
     sigaction(SIGPROF, &(struct sigaction){.sa_handler = on_tick, .sa_flags = SA_RESTART}, NULL);
-    struct timeval period = {0, 1000000 / RATE_HZ};
+    struct timeval period = {0, 1000000 / SAMPLER_RATE_HZ};
     setitimer(ITIMER_PROF, &(struct itimerval){period, period}, NULL);
 }
 
-/* One line for each sample, from main() to the leaf: "main;handle_search;rank_products 1". */
-static void write_folded(FILE *out)
+/* Writes the names from main() to the leaf, and returns how many. */
+static int name_frames(const struct stack *stack, const char *names[MAX_DEPTH])
 {
-    for (int i = 0; i < stack_count; i++) {
-        bool in_main = false;
-        for (int at = stacks[i].depth - 1; at >= HANDLER_FRAMES; at--) {
-            Dl_info place;
-            if (!dladdr(stacks[i].frames[at], &place) || !place.dli_sname)
-                continue;
-            if (in_main)
-                fprintf(out, ";%s", place.dli_sname);
-            else if ((in_main = strcmp(place.dli_sname, "main") == 0))
-                fputs("main", out);
-        }
-        fputs(in_main ? " 1\n" : "", out);
+    int count = 0;
+    for (int at = stack->depth - 1; at >= HANDLER_FRAMES; at--) {
+        Dl_info place;
+        if (dladdr(stack->frames[at], &place) && place.dli_sname &&
+            (count || strcmp(place.dli_sname, "main") == 0))
+            names[count++] = place.dli_sname;
     }
+    return count;
+}
+
+void sampler_take(void (*visit)(void *data, const char *const *names, int count), void *data)
+{
+    paused = true;
+    for (int i = 0; i < stack_count && visit; i++) {
+        const char *names[MAX_DEPTH];
+        int count = name_frames(&stacks[i], names);
+        if (count)
+            visit(data, names, count);
+    }
+    stack_count = 0;
+    paused = false;
+}
+
+/* One line for each sample: "main;handle_search;rank_products 1". */
+static void write_folded(void *out, const char *const *names, int count)
+{
+    for (int i = 0; i < count; i++)
+        fprintf(out, "%s%s", names[i], i + 1 < count ? ";" : " 1\n");
 }
 
 static bool post(const char *server_url, const char *name, const char *body, time_t until)
@@ -64,7 +78,7 @@ static bool post(const char *server_url, const char *name, const char *body, tim
     char *escaped = curl_easy_escape(curl, name, 0);
     char url[1024];
     snprintf(url, sizeof url, "%s/ingest?format=folded&sampleRate=%d&from=%ld&until=%ld&name=%s",
-             server_url, RATE_HZ, (long)since, (long)until, escaped);
+             server_url, SAMPLER_RATE_HZ, (long)since, (long)until, escaped);
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_POSTFIELDS, body);
     curl_easy_setopt(curl, CURLOPT_FAILONERROR, 1L);
@@ -85,13 +99,10 @@ bool sampler_send(const char *server_url, const char *name)
     FILE *out = open_memstream(&body, &size);
     if (!out)
         return false;
-    paused = true;
-    write_folded(out);
+    sampler_take(write_folded, out);
     time_t now = time(NULL);
     bool sent = fclose(out) == 0 && (size == 0 || post(server_url, name, body, now));
     free(body);
     since = now;
-    stack_count = 0;
-    paused = false;
     return sent;
 }

@@ -1,4 +1,5 @@
-/* example-shop URL VERSION: a pretend web shop that profiles itself, for `make run`.
+/* example-shop URL|:PORT VERSION: a pretend web shop that profiles itself, for `make run` and the
+ * compose stack. It pushes to a URL, or waits on a port to be scraped.
  *
  * It serves imaginary requests with about a tenth of a core, and rebuilds its search index once
  * a minute, which shows as a spike. Version 1.1 checks coupons far more slowly than 1.0. */
@@ -9,6 +10,7 @@
 #include <sys/prctl.h>
 #include <time.h>
 
+#include "examples/shop/endpoint.h"
 #include "examples/shop/sampler.h"
 
 #define SEND_SECONDS 5
@@ -121,13 +123,16 @@ VISIBLE void rebuild_search_index(void)
 int main(int argc, char **argv)
 {
     if (argc != 3) {
-        fputs("usage: example-shop URL 1.0|1.1\n", stderr);
+        fputs("usage: example-shop URL|:PORT 1.0|1.1\n", stderr);
         return 2;
     }
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     slow_coupons = strcmp(argv[2], "1.0") != 0;
     char name[128];
     snprintf(name, sizeof name, "shop.cpu{version=%s,pod=shop-%s}", argv[2], argv[2]);
+    bool scraped = argv[1][0] == ':';
+    if (scraped && !endpoint_open(argv[1] + 1))
+        return 1;
 
     sampler_start();
     time_t started = time(NULL);
@@ -138,7 +143,9 @@ int main(int argc, char **argv)
             REINDEX_SECONDS)
             rebuild_search_index();
         nanosleep(&(struct timespec){0, PAUSE_NS}, NULL);
-        if (time(NULL) >= due) {
+        if (scraped) {
+            endpoint_poll();
+        } else if (time(NULL) >= due) {
             sampler_send(argv[1], name);
             due = time(NULL) + SEND_SECONDS;
         }
