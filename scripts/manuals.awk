@@ -31,6 +31,8 @@ open { text[count] = text[count] (text[count] == "" ? "" : " ") trimmed($0); nex
 function roff(words) {
     gsub(/\\/, "\\e", words)
     gsub(/-/, "\\-", words)
+    gsub(/,/, ",\\:", words) # A long list may break after a comma.
+    gsub(/\\: /, " ", words)
     gsub(/'/, "\\(aq", words)
     return "\\&" words
 }
