@@ -10,6 +10,10 @@
 
 /* libraft keeps two more segments allocated ahead, which is what outlasts a full disk. */
 #define SEGMENT_BYTES (2 * MIB)
+/* A follower waits for one to two of these. Even with a second round of votes, pushes then resume
+ * within three seconds of a leader's death. */
+#define ELECTION_TIMEOUT_MS 500
+#define HEARTBEAT_MS 50
 #define CONNECT_RETRY_MS 200
 #define DISK_RETRY_MS 500
 /* Entries kept behind a snapshot, so that a follower that restarts seldom needs a whole one. */
@@ -71,7 +75,7 @@ static struct consensus_view look(struct consensus *self, int64_t now_ns)
     struct consensus_view view = {
         .leads = raft_state(raft) == RAFT_LEADER,
         .has_leader = leader != 0,
-        .has_followed = self->view.has_followed || (leader != 0 && leader != raft->id),
+        .has_followed = self->has_followed,
         .votes = raft_role(raft) == RAFT_VOTER,
         .term = raft_current_term(raft),
         .snapshots = self->snapshots,
@@ -202,6 +206,10 @@ static bool open_log(struct consensus *self, uint64_t id, struct err *err)
     self->opened = true;
     uv_check_init(loop_uv(self->loop), &self->after_events);
     raft_set_pre_vote(&self->raft, true);
+    if (self->config.peer_count > 1) {
+        raft_set_election_timeout(&self->raft, ELECTION_TIMEOUT_MS);
+        raft_set_heartbeat_timeout(&self->raft, HEARTBEAT_MS);
+    }
     /* Its own threshold would refuse barriers and retention along with the commits. */
     raft_set_capacity_threshold(&self->raft, 0);
     raft_set_snapshot_trailing(&self->raft, self->config.peer_count > 1 ? TRAILING_ENTRIES
@@ -255,6 +263,7 @@ static void start_on_loop(void *data)
         (starting->founder_count && !found(starting)) || !load(self, starting->err))
         return;
     self->running = starting->succeeded = true;
+    self->started_ns = clock_now_ns();
     uv_check_start(&self->after_events, publish_view);
     publish_view(&self->after_events);
 }
@@ -297,6 +306,37 @@ static void hand_over(void *data)
     struct consensus *self = data;
     if (self->running && raft_state(&self->raft) == RAFT_LEADER && consensus_voter_count(self) > 1)
         (void)raft_transfer(&self->raft, &self->transfer, 0, NULL);
+}
+
+struct giving_way {
+    struct consensus *consensus;
+    size_t turn;
+    bool asked;
+};
+
+static void give_way_on_loop(void *data)
+{
+    struct giving_way *giving = data;
+    struct consensus *self = giving->consensus;
+    if (!self->running)
+        return;
+    struct consensus_view view = look(self, clock_monotonic_ns());
+    uint64_t heirs[CONSENSUS_MAX_MEMBERS];
+    size_t count = 0;
+    for (size_t i = 0; i < view.member_count; i++)
+        if (view.members[i].votes && view.members[i].reachable &&
+            view.members[i].id != self->raft.id)
+            heirs[count++] = view.members[i].id;
+    giving->asked =
+        view.leads && count &&
+        raft_transfer(&self->raft, &self->transfer, heirs[giving->turn % count], NULL) == 0;
+}
+
+bool consensus_give_way(struct consensus *self, size_t turn)
+{
+    struct giving_way giving = {self, turn};
+    loop_call(self->loop, give_way_on_loop, &giving);
+    return giving.asked;
 }
 
 static void mark_closed(struct consensus *self)

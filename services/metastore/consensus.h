@@ -44,7 +44,7 @@ struct consensus_member {
 struct consensus_view {
     bool leads;
     bool has_leader;
-    bool has_followed; /* Since this process started. */
+    bool has_followed; /* A leader that served, since this process started. */
     bool votes;
     uint64_t term;
     uint64_t snapshots;
@@ -70,6 +70,10 @@ bool consensus_start(struct consensus *self, uint64_t id, const uint64_t *founde
 /* Hands leadership over if it can, and fails what is outstanding and whatever comes later. */
 void consensus_stop(struct consensus *self);
 void consensus_free(struct consensus *self);
+
+/* Asks another voter to take the lead, and returns whether there was one to ask. Successive turns
+ * pick different ones. */
+bool consensus_give_way(struct consensus *self, size_t turn);
 
 /* Never waits for Raft. */
 struct consensus_view consensus_view(struct consensus *self);

@@ -25,6 +25,9 @@ static int fsm_apply(struct raft_fsm *fsm, const struct raft_buffer *entry, void
         self->clock_check = outcome.value;
         self->clock_skew_ns = clock_now_ns() - outcome.time_ns;
     }
+    /* An older entry proves nothing, and those that adopt segments have no time. */
+    self->has_followed |= self->running && raft_state(&self->raft) == RAFT_FOLLOWER &&
+                          outcome.time_ns > self->started_ns;
     consensus_deliver(self, raft_last_applied(&self->raft) + 1, &outcome);
     self->bytes_since_snapshot += entry->len + ENTRY_OVERHEAD_BYTES;
     bool due = self->bytes_since_snapshot > MAX(MIN_LOG_BYTES, self->snapshot_bytes / 2);

@@ -37,6 +37,8 @@ struct consensus {
     bool opened;
     bool running;
     bool stopping;
+    int64_t started_ns; /* The time of day. */
+    bool has_followed;
     raft_index stored;
     int64_t dialled_ns[CONSENSUS_MAX_PEERS];
 

@@ -2,9 +2,9 @@
 
 #include <stdio.h>
 
-#include "common/service/stored_object.h"
 #include "services/metastore/apply.h"
 #include "services/metastore/record_file.h"
+#include "services/metastore/steady_read.h"
 
 /* Longer than an election, and short enough for callers to try another replica. */
 #define LOG_TIMEOUT_NS (10 * NS_PER_SECOND)
@@ -107,12 +107,32 @@ bool core_list_bucket(struct core *core, const char *prefix, core_page_visitor *
     }
 }
 
+bool core_list_bucket_twice(struct core *core, const char *prefix, core_page_visitor *visit,
+                            void *data, struct err *err)
+{
+    for (int pass = 0; pass < 2; pass++)
+        if (!core_list_bucket(core, prefix, visit, data, err))
+            return false;
+    return true;
+}
+
+/* The size came from a listing, which has no checksum. */
+static bool read_footer_again(struct stored_object *stored, struct arena *arena,
+                              Stored__Object **out, struct err *err)
+{
+    struct object_source source = steady_read_source(stored);
+    struct bucket_entry entry;
+    return bucket_head(stored->bucket, stored->key, &entry, 0, err) &&
+           object_read_footer(arena, &source, entry.size_bytes, out, err);
+}
+
 bool core_read_footer(struct core *core, struct arena *arena, const char *key, uint64_t size,
                       Stored__Object **out, struct err *err)
 {
     struct stored_object stored = {core->bucket, key};
     struct object_source source = stored_object_source(&stored);
-    if (!object_read_footer(arena, &source, size, out, err))
+    if (!object_read_footer(arena, &source, size, out, err) &&
+        !(err->code == ERR_CORRUPT && read_footer_again(&stored, arena, out, err)))
         return false;
     if (strcmp((*out)->key, key) != 0)
         return err_set(err, ERR_CORRUPT, "%s: its footer is that of another object", key);

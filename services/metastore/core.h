@@ -36,6 +36,7 @@ struct core {
     pthread_mutex_t standing_lock;
     uint64_t standing_term;
     struct err standing; /* ERR_NONE if it may. */
+    _Atomic uint64_t bucket_reached_term;
 
     pthread_mutex_t progress_lock;
     int64_t progress_ns; /* The bucket's Progress covers what was applied before this. */
@@ -77,6 +78,11 @@ typedef bool core_page_visitor(void *data, struct arena *arena, const struct buc
                                struct err *err);
 bool core_list_bucket(struct core *core, const char *prefix, core_page_visitor *visit, void *data,
                       struct err *err) MUST_USE;
+
+/* For those to whom a missed key is a lost object. A listing has no checksum, and a key that was
+ * garbled in one will be whole in the other. */
+bool core_list_bucket_twice(struct core *core, const char *prefix, core_page_visitor *visit,
+                            void *data, struct err *err) MUST_USE;
 
 /* The footer of an object in the bucket, checked to be one that the index can hold. Fails with
  * ERR_CORRUPT or ERR_UNIMPLEMENTED if it never will be. */

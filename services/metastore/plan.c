@@ -53,6 +53,12 @@ static int64_t later_by(int64_t time_ns, int64_t wait_ns)
     return time_ns > PLAN_NEVER - wait_ns ? PLAN_NEVER : time_ns + wait_ns;
 }
 
+/* A time in the future was noted by a clock that was wrong. Nothing waits for it. */
+static int64_t believed(const struct plan_context *context, int64_t noted_ns)
+{
+    return noted_ns > later_by(context->now_ns, PLAN_CLOCK_SLACK_NS) ? 0 : noted_ns;
+}
+
 static int64_t window_end(int64_t time_ns, int64_t width_ns)
 {
     int64_t into_ns = time_ns % width_ns;
@@ -82,7 +88,7 @@ static bool is_available(const struct plan_context *context, struct plan *plan,
     int64_t backoff_ns = is_settling(context, object) && !hopeless
                              ? PLAN_SETTLING_BACKOFF_NS
                              : FIRST_BACKOFF_NS << MIN(object->failures - 1, MAX_BACKOFF_DOUBLINGS);
-    return is_due(context, plan, later_by(object->failed_ns, backoff_ns));
+    return is_due(context, plan, later_by(believed(context, object->failed_ns), backoff_ns));
 }
 
 static struct plan empty_plan(const struct plan_context *context)
@@ -132,9 +138,8 @@ bool plan_segments(struct arena *arena, const struct plan_context *context,
     if (!out->sources.count || full)
         return true;
     const struct plan_object *oldest = out->sources.items[0];
-    /* One that arrived in the future has seen the clock go back, and does not wait for it. */
-    if (!is_settling(context, oldest) && oldest->arrived_ns <= context->now_ns + NS_PER_MINUTE &&
-        !is_due(context, out, later_by(oldest->arrived_ns, context->segment_delay_ns)))
+    int64_t due_ns = later_by(believed(context, oldest->arrived_ns), context->segment_delay_ns);
+    if (!is_settling(context, oldest) && !is_due(context, out, due_ns))
         out->sources.count = 0;
     return true;
 }
@@ -167,7 +172,7 @@ static int64_t full_merge_time(const struct window *window, const struct service
             settling_runs += block->final ? 1 : 2; /* Alone, it is still to be compressed hard. */
         total_bytes += run.size_bytes;
         largest_bytes = MAX(largest_bytes, run.size_bytes);
-        arrived_ns = MAX(arrived_ns, block->arrived_ns);
+        arrived_ns = MAX(arrived_ns, believed(window->context, block->arrived_ns));
         final &= block->final;
         at += run.count;
     }
@@ -407,7 +412,8 @@ static bool needs_rewrite(const struct plan_context *context, struct plan *plan,
     bool has_expired =
         block->min_time_ns < context->cutoff_ns &&
         (is_settling(context, block) ||
-         is_due(context, plan, later_by(context->cutoff_moved_ns, CUTOFF_AT_REST_NS)));
+         is_due(context, plan,
+                later_by(believed(context, context->cutoff_moved_ns), CUTOFF_AT_REST_NS)));
     return (block->has_deleted || has_expired || block->batch_limit == 1) &&
            is_available(context, plan, block);
 }

@@ -19,6 +19,8 @@
 /* An object that has failed this often alone is no longer waited for. */
 #define PLAN_HOPELESS_FAILURES 3
 #define PLAN_SETTLING_BACKOFF_NS (100 * NS_PER_MS)
+/* How far in the future a time that was noted earlier may lie, and still be waited from. */
+#define PLAN_CLOCK_SLACK_NS (10 * NS_PER_SECOND)
 
 struct plan_object {
     const char *key;

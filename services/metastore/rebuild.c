@@ -94,9 +94,9 @@ static bool note_found(void *data, struct arena *arena, const struct bucket_page
             continue;
         if (collectable_key_epoch(entry->key, &epoch) && epoch < EPOCH_LIMIT)
             self->highest_epoch = MAX(self->highest_epoch, epoch);
-        DB_RUN(self->notes, "INSERT OR IGNORE INTO found VALUES (?, ?, 0)", DB_TEXT(entry->key),
-               DB_INT(entry->size_bytes));
-        self->progress->listed++;
+        if (DB_RUN(self->notes, "INSERT OR IGNORE INTO found VALUES (?, ?, 0)", DB_TEXT(entry->key),
+                   DB_INT(entry->size_bytes)))
+            self->progress->listed++;
     }
     return db_check(self->notes, err);
 }
@@ -263,9 +263,9 @@ bool rebuild_run(struct core *core, struct rebuild_progress *progress, struct er
     struct rebuild self = {core, progress, .index_id = random_u64() | 1, .arena = core_arena(core)};
     batch_reset(&self);
     bool succeeded = db_new(notes_schema, &self.notes, err) && begin(&self, err) &&
-                     core_list_bucket(core, NULL, note_found, &self, err) && take_all(&self, err) &&
-                     drop_replaced(&self, err) && check_nothing_vanished(&self, err) &&
-                     finish(&self, err);
+                     core_list_bucket_twice(core, NULL, note_found, &self, err) &&
+                     take_all(&self, err) && drop_replaced(&self, err) &&
+                     check_nothing_vanished(&self, err) && finish(&self, err);
     arena_release(&self.arena);
     db_free(self.notes);
     return succeeded;

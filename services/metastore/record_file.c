@@ -7,6 +7,7 @@
 #include "common/base/hash.h"
 #include "common/base/reader.h"
 #include "common/net/message.h"
+#include "services/metastore/steady_read.h"
 
 #define MAGIC "FSRECORD"
 #define VERSION 1
@@ -75,7 +76,8 @@ void *record_file_get(struct bucket *bucket, struct arena *arena, const char *ke
 {
     SCOPED_ARENA struct arena scratch = arena_child(arena);
     struct bytes file;
-    if (!bucket_get(bucket, key, &scratch, &file, 0, err))
+    if (!bucket_get(bucket, key, &scratch, &file, 0, err) ||
+        !(check_head(file, err) || steady_read_file(bucket, key, &scratch, &file, err)))
         return NULL;
     void *message = record_file_decode(arena, descriptor, file, err);
     if (!message)

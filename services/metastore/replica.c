@@ -31,7 +31,8 @@ bool replica_open(struct replica *self, const char *data_dir, uint16_t slot, str
         return false;
     struct members_config members = {slot, &self->raft, core->consensus, core->bucket, core->disk};
     if (!members_start(&members, &core->members, err) || !keeper_start(core, &self->keeper, err) ||
-        !scheduler_start(core, &self->scheduler, err))
+        !scheduler_start(core, &self->scheduler, err) ||
+        (self->raft.peer_count > 1 && !succession_start(core, &self->succession, err)))
         return false;
     self->assembled = true;
     on_news(self);
@@ -48,6 +49,7 @@ void replica_close(struct replica *self)
 {
     struct core *core = &self->core;
     core->stopping = true;
+    succession_free(self->succession);
     /* First, so that no thread is left waiting for the log. */
     consensus_stop(core->consensus);
     members_stop(core->members);

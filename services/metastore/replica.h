@@ -3,12 +3,14 @@
 
 #include "services/metastore/keeper.h"
 #include "services/metastore/scheduler.h"
+#include "services/metastore/succession.h"
 
 struct replica {
     struct core core;
     struct consensus_config raft;
     struct keeper *keeper;
     struct scheduler *scheduler;
+    struct succession *succession; /* NULL for a lone replica. */
     atomic_bool assembled;
 };
 

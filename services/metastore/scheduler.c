@@ -97,8 +97,10 @@ static bool pick_deletes(struct scheduler *self, struct arena *arena,
     STATE_LOCK(self->core->state);
     /* In order, so that an object's sources go before it does. */
     DB_EACH(row, self->core->state->db,
-            "SELECT key, created FROM tombstones WHERE created <= ? OR sequence <= ? ORDER BY id",
+            "SELECT key, created FROM tombstones"
+            " WHERE created <= ? OR created > ? OR sequence <= ? ORDER BY id",
             DB_INT(context->now_ns - self->core->config.delete_delay_ns),
+            DB_INT(context->now_ns + PLAN_CLOCK_SLACK_NS),
             DB_INT(context->settling.sequence ? context->settling.sequence : -1)) {
         if (keys.count == DELETE_BATCH_KEYS)
             break;

@@ -6,6 +6,7 @@
 #include "common/base/random.h"
 #include "services/metastore/lookup.h"
 #include "services/metastore/record_file.h"
+#include "services/metastore/steady_read.h"
 
 #define ID_RAW_BYTES ((CLUSTER_ID_BYTES - 1) / 2)
 #define ADVICE "Check --data-dir and --bucket, or run `flarestack admin rebuild`"
@@ -23,9 +24,12 @@ bool standing_read_cluster_id(struct core *core, char id[CLUSTER_ID_BYTES], stru
     struct bytes file;
     uint8_t raw[ID_RAW_BYTES];
     id[0] = '\0';
-    if (!bucket_get(core->bucket, KEY_CLUSTER, &arena, &file, 0, err))
-        return err->code == ERR_NOT_FOUND || err->code == ERR_LIMIT;
-    if (bytes_from_hex(bytes_trim(file), raw, sizeof raw))
+    uint64_t term = consensus_view(core->consensus).term;
+    bool found = steady_read_file(core->bucket, KEY_CLUSTER, &arena, &file, err);
+    if (!found && err->code != ERR_NOT_FOUND && err->code != ERR_LIMIT)
+        return false;
+    core->bucket_reached_term = term;
+    if (found && bytes_from_hex(bytes_trim(file), raw, sizeof raw))
         bytes_to_hex((struct bytes){raw, sizeof raw}, id);
     return true;
 }
@@ -139,7 +143,10 @@ static bool adopt_segments(void *data, struct arena *arena, const struct bucket_
         SCOPED_ARENA struct arena scratch = arena_child(arena);
         Stored__Object *segment;
         if (core_read_footer(core, &scratch, entry->key, entry->size_bytes, &segment, err)) {
-            if (!core_apply(core, STATE_COMMAND(COMMIT, commit, segment), NULL, err))
+            /* Without a time, so that no follower takes it for the work of a leader that serves. */
+            State__Command commit = STATE_COMMAND(COMMIT, commit, segment);
+            commit.time = 0;
+            if (!core_apply(core, commit, NULL, err))
                 return false;
         } else if (err_retryable(err->code)) {
             return false;
@@ -181,5 +188,5 @@ bool standing_check(struct core *core, bool *stale, struct err *err)
                                    progress.sequence > (uint64_t)header.sequence);
     struct consensus_view view = consensus_view(core->consensus);
     return *stale || view.has_followed ||
-           core_list_bucket(core, KEY_SEGMENTS_PREFIX, adopt_segments, core, err);
+           core_list_bucket_twice(core, KEY_SEGMENTS_PREFIX, adopt_segments, core, err);
 }

@@ -225,7 +225,10 @@ static bool any_expired(struct core *core)
 bool tenant_records_expire(struct core *core, struct err *err)
 {
     State__ExpireRecords expire = STATE__EXPIRE_RECORDS__INIT;
+    if (!any_expired(core))
+        return true;
+    if (!members_check_clocks(core->members, err))
+        return err_wrap(err, "expiring records is paused");
     HOLD(&core->records_lock);
-    return !any_expired(core) ||
-           core_apply(core, STATE_COMMAND(EXPIRE_RECORDS, expire_records, &expire), NULL, err);
+    return core_apply(core, STATE_COMMAND(EXPIRE_RECORDS, expire_records, &expire), NULL, err);
 }

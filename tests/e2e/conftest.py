@@ -2,10 +2,13 @@
 
 import contextlib
 import os
+import subprocess
+from pathlib import Path
 
 import pytest
 
 from harness.deployments import Cluster, Minio, Serve
+from harness.tools import require
 
 
 def _launcher(tmp_path_factory):
@@ -56,6 +59,21 @@ def minio(tmp_path_factory):
 def cluster(launch, minio):
     """Separate processes, with three metastores, on MinIO."""
     return launch(Cluster, minio.bucket())
+
+
+@pytest.fixture
+def bad_machine(tmp_path):
+    """The environment of a process whose clock and disk obey files in `tmp_path`."""
+    source = Path(__file__).parent / "shims/bad_machine.c"
+    library = tmp_path / "bad_machine.so"
+    subprocess.run(
+        [require("gcc"), "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True
+    )
+    return {
+        "LD_PRELOAD": str(library),
+        "BAD_MACHINE": str(tmp_path),
+        "ASAN_OPTIONS": "verify_asan_link_order=0",
+    }
 
 
 def _forbid_skipping(report):

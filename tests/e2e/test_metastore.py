@@ -288,21 +288,6 @@ def test_records_are_versioned_and_come_back_with_a_rebuild(launch):
             step = json_client.rpc(path, {"token": step.get("token", "")}).check().json()
 
 
-@pytest.fixture
-def bad_machine(tmp_path):
-    """The environment of a process whose clock and disk obey files in `tmp_path`."""
-    source = Path(__file__).parent / "shims/bad_machine.c"
-    library = tmp_path / "bad_machine.so"
-    subprocess.run(
-        [require("gcc"), "-D_GNU_SOURCE", "-shared", "-fPIC", "-o", library, source], check=True
-    )
-    return {
-        "LD_PRELOAD": str(library),
-        "BAD_MACHINE": str(tmp_path),
-        "ASAN_OPTIONS": "verify_asan_link_order=0",
-    }
-
-
 def test_retention_pauses_while_the_clocks_disagree(launch, bad_machine, tmp_path):
     cluster = launch(Cluster)
     push_at(cluster.client, noon(9), {"old": 1})

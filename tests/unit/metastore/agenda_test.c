@@ -329,6 +329,24 @@ static void merge_that_always_fails_backs_off(void **state)
     assert_in_range(play->jobs, 20, 70);
 }
 
+static void nothing_waits_for_a_time_that_a_wrong_clock_noted(void **state)
+{
+    struct play *play = *state;
+    int64_t true_ns = play->rig->now_ns;
+    play->rig->now_ns += 365 * NS_PER_DAY;
+    push(play, "web", YESTERDAY, 1);
+    pass(play, NS_PER_MINUTE, NS_PER_MINUTE);
+    play->poison = push(play, "web", YESTERDAY + 9, 1)->key;
+    pass(play, NS_PER_MINUTE, NS_PER_MINUTE);
+    assert_int_equal(count_segments(play), 1);
+
+    play->poison = NULL;
+    play->rig->now_ns = true_ns;
+    pass(play, NS_PER_HOUR, NS_PER_MINUTE);
+    assert_int_equal(count_segments(play), 0);
+    assert_int_equal(objects_in(play, YESTERDAY, NS_PER_DAY), 1);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
 
 int main(void)
@@ -344,6 +362,7 @@ int main(void)
         TEST(block_that_a_resting_cutoff_divides_is_rewritten),
         TEST(segment_that_fails_every_job_is_singled_out_and_tried_again),
         TEST(merge_that_always_fails_backs_off),
+        TEST(nothing_waits_for_a_time_that_a_wrong_clock_noted),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
