@@ -66,7 +66,7 @@ LIBS := $(RAFT_LIBS) -lh2o -lnghttp2 -luv -llz4 -lsqlite3 -lprotobuf-c -lzstd \
 LIBS += -l:libdw.a -l:libelf.a -l:libiberty.a -l:liblzma.a -lz
 
 # Each variant has its objects in build/<variant>. None defines NDEBUG.
-VARIANTS := release asan fuzz
+VARIANTS := release asan tsan fuzz
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 release_CC := $(CC)
 release_FLAGS := -O2 -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection
@@ -74,6 +74,9 @@ release_BIN := build/bin
 asan_CC := $(CC)
 asan_FLAGS := -O1 $(SANITIZERS)
 asan_BIN := build/asan/bin
+tsan_CC := $(CC)
+tsan_FLAGS := -O1 -fsanitize=thread
+tsan_BIN := build/tsan/bin
 fuzz_CC := $(CLANG)
 fuzz_FLAGS := -O1 $(SANITIZERS) -fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 fuzz_BIN := build/fuzz/bin

@@ -24,6 +24,7 @@ class Rule:
     method: str | None
     path: str
     left: float
+    only: object = None
     hits: int = 0
 
 
@@ -104,6 +105,22 @@ def cut_off(keep, **options):
     return fault
 
 
+def flip_bit(chance):
+    """In the request's body if it has one, else in the answer's."""
+
+    def flipped(data):
+        bit = chance.randrange(8 * len(data))
+        return data[: bit // 8] + bytes([data[bit // 8] ^ 1 << bit % 8]) + data[bit // 8 + 1 :]
+
+    def fault(exchange):
+        response = exchange.forward(body=exchange.body and flipped(exchange.body))
+        if response.body and not exchange.body:
+            response.body = flipped(response.body)
+        exchange.relay(response)
+
+    return fault
+
+
 def stall(exchange):
     """Says nothing until the proxy is healed or closed."""
     exchange.server.proxy.healed.wait(PATIENCE_SECONDS)
@@ -120,7 +137,7 @@ class _Server(http.server.ThreadingHTTPServer):
 
 
 class FaultProxy:
-    def __init__(self, folder, upstream=None, tls=None):
+    def __init__(self, folder, upstream=None, tls=None, host="127.0.0.1"):
         """`tls` is an ssl.SSLContext."""
         self.upstream = upstream
         self.sends_continue = True
@@ -128,22 +145,27 @@ class FaultProxy:
         self.healed = threading.Event()
         self._rules = []
         self._lock = threading.Lock()
-        self._server = _Server(("127.0.0.1", 0), Exchange)
+        self._server = _Server((host, 0), Exchange)
         self._server.proxy = self
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
-        self.address = f"127.0.0.1:{self._server.server_port}"
+        self.address = f"{host}:{self._server.server_port}"
 
     def start(self):
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
         return self
 
-    def inject(self, fault, method=None, path="", times=float("inf")):
-        """`path` is a regular expression. The earliest rule that matches wins."""
-        rule = Rule(fault, method, path, times)
+    def inject(self, fault, method=None, path="", times=float("inf"), only=None):
+        """`path` is a regular expression, and `only` a test of the Exchange. The earliest rule
+        that matches wins."""
+        rule = Rule(fault, method, path, times, only)
         with self._lock:
             self._rules.append(rule)
         return rule
+
+    def withdraw(self, rule):
+        with self._lock:
+            self._rules.remove(rule)
 
     def heal(self):
         with self._lock:
@@ -156,7 +178,8 @@ class FaultProxy:
             self.requests.append((exchange.command, exchange.path, exchange.headers))
             for rule in self._rules:
                 matches = rule.method in (None, exchange.command)
-                if rule.left and matches and re.search(rule.path, exchange.path):
+                matches = matches and re.search(rule.path, exchange.path)
+                if rule.left and matches and (not rule.only or rule.only(exchange)):
                     rule.left -= 1
                     rule.hits += 1
                     return rule.fault

@@ -1,7 +1,8 @@
 /* For LD_PRELOAD: a machine whose clock is wrong or whose disk hangs, as files in a folder say.
  *
- *     $BAD_MACHINE/hours-ahead   its size is how far ahead the time of day is
- *     $BAD_MACHINE/stall         while it exists, writes to the Raft log do not return
+ *     $BAD_MACHINE/hours-ahead     its size is how far ahead the time of day is
+ *     $BAD_MACHINE/seconds-ahead   and seconds-behind: the same, in finer steps
+ *     $BAD_MACHINE/stall           while it exists, writes to the Raft log do not return
  */
 #include <dlfcn.h>
 #include <errno.h>
@@ -17,7 +18,14 @@
 #include <time.h>
 #include <unistd.h>
 
-#define NEXT(name) ((typeof(&name))dlsym(RTLD_NEXT, #name))
+/* Looked up once for each place that calls it. */
+#define NEXT(name)                          \
+    ({                                      \
+        static void *_Atomic next;          \
+        if (!next)                          \
+            next = dlsym(RTLD_NEXT, #name); \
+        (typeof(&name))(void *)next;        \
+    })
 
 /* -1 if there is no such file. */
 static off_t size_of(const char *name)
@@ -31,13 +39,29 @@ static off_t size_of(const char *name)
     return size;
 }
 
+static off_t amount_of(const char *name)
+{
+    off_t size = size_of(name);
+    return size > 0 ? size : 0;
+}
+
 int clock_gettime(clockid_t clock_id, struct timespec *tp)
 {
     int status = NEXT(clock_gettime)(clock_id, tp);
-    off_t hours = clock_id == CLOCK_REALTIME ? size_of("hours-ahead") : 0;
-    if (hours > 0)
-        tp->tv_sec += hours * 3600;
+    if (clock_id == CLOCK_REALTIME)
+        tp->tv_sec += amount_of("hours-ahead") * 3600 + amount_of("seconds-ahead") -
+                      amount_of("seconds-behind");
     return status;
+}
+
+/* What requests to S3 are signed with. */
+time_t time(time_t *timer)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    if (timer)
+        *timer = now.tv_sec;
+    return now.tv_sec;
 }
 
 static void hang(void)
