@@ -8,7 +8,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from faults.history import Answer, Deletion, Failure, History, Push, Selection, mark
+from faults.history import NEVER, Answer, Deletion, Failure, History, Push, Selection, mark
 from faults.rig import UNREACHABLE, Rig
 from harness import api, client, pprof
 from harness.api import DAY, HOUR, MINUTE, SECOND
@@ -195,8 +195,9 @@ class Load:
         return reply and reply.json()
 
     def wait_for_success(self, operations=("push", "query"), what="") -> None:
-        """Of attempts that begin from now on."""
+        """Of attempts that begin from now on; and with retries, of every push that is under way."""
         since = self.now()
+        under_way = [push for push in self.history.pushes[-200:] if push.ended == NEVER]
 
         def succeeded(operation):
             self.rig.check_alive()
@@ -207,6 +208,8 @@ class Load:
 
         for operation in operations:
             wait_for(lambda o=operation: succeeded(o), f"a {operation} to succeed {what}")
+        for push in under_way if self.retries else []:
+            wait_for(lambda p=push: p.ended != NEVER, f"push {push.number} to succeed {what}")
 
     def ask_for_everything(self) -> None:
         for tenant, kind in itertools.product(TENANTS, APIS):

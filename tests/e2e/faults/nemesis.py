@@ -166,6 +166,7 @@ def _spoil_bucket(scene, spoilers, shares=(0.2, 0.5, 1)):
 
     rule = scene.rig.proxy.inject(lambda exchange: dice.choice(spoilers)(exchange), only=picks)
     yield f"{share:.0%} of requests"
+    wait_for(lambda: rule.hits, "a request to the bucket, for the fault to count")
     scene.rig.proxy.withdraw(rule)
 
 
