@@ -17,6 +17,13 @@ static const struct flag client_flags[] = {
      "The tenant, for a server with --multitenancy.", "ID"},
     {"token", FLAG_STRING(struct client_options, token), NULL,
      "A bearer token. Other users can see flags, so prefer FLARESTACK_TOKEN.", "TOKEN"},
+    {"token-file", FLAG_STRING(struct client_options, token_file), NULL,
+     "A file that holds the token.", "FILE"},
+    {"ca-file", FLAG_STRING(struct client_options, ca_file), NULL,
+     "The authorities to trust for an https:// URL, instead of the system's.", "FILE"},
+    {"cert-file", FLAG_STRING(struct client_options, cert_file), NULL,
+     "A client certificate, for a server that asks for one.", "FILE"},
+    {"key-file", FLAG_STRING(struct client_options, key_file), NULL, "Its key.", "FILE"},
     {"timeout", FLAG_DURATION(struct client_options, timeout_ns), "10m",
      "How long to wait for each answer. 0 is for ever."},
 };
@@ -59,13 +66,20 @@ const char *command_client_arguments(const struct invocation *invocation)
 {
     const struct client_options *options = &invocation->client_options;
     struct buffer text = {invocation->arena};
-    if (options->url && strcmp(options->url, DEFAULT_URL) != 0) {
-        buffer_text(&text, " --url ");
-        put_shell_word(&text, options->url);
-    }
-    if (options->tenant && *options->tenant) {
-        buffer_text(&text, " --tenant ");
-        put_shell_word(&text, options->tenant);
+    const char *url = invocation->client ? client_shown_url(invocation->client) : DEFAULT_URL;
+    const char *const pairs[][2] = {
+        {"url", strcmp(url, DEFAULT_URL) != 0 ? url : NULL},
+        {"tenant", options->tenant},
+        {"token-file", options->token_file},
+        {"ca-file", options->ca_file},
+        {"cert-file", options->cert_file},
+        {"key-file", options->key_file},
+    };
+    for (size_t i = 0; i < COUNT_OF(pairs); i++) {
+        if (pairs[i][1] && *pairs[i][1]) {
+            buffer_printf(&text, " --%s ", pairs[i][0]);
+            put_shell_word(&text, pairs[i][1]);
+        }
     }
     return finish_text(&text);
 }

@@ -17,6 +17,9 @@ extern const struct command export_command;
 extern const struct command pgo_command;
 extern const struct command upload_command;
 extern const struct command ready_command;
+extern const struct command token_create_command;
+extern const struct command token_list_command;
+extern const struct command token_revoke_command;
 extern const struct command completion_command;
 
 const struct command *const commands[] = {
@@ -24,7 +27,8 @@ const struct command *const commands[] = {
     &tree_command,         &series_command,        &search_command,       &diff_command,
     &export_command,       &pgo_command,           &upload_command,       &admin_settle_command,
     &admin_delete_command, &admin_inspect_command, &admin_verify_command, &admin_rebuild_command,
-    &ready_command,        &completion_command,
+    &ready_command,        &token_create_command,  &token_list_command,   &token_revoke_command,
+    &completion_command,
 };
 
 const size_t command_count = COUNT_OF(commands);

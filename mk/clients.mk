@@ -29,7 +29,8 @@ CLIENT_PROGRAMS = build/clients/java/Main.class $(GO_PPROF) \
 .PHONY: test-clients
 
 test-programs: build/clients/go-app
-e2e: $$(if $$(filter %/test_sdks.py %/test_cluster.py,$$(E2E_FILES)),build/clients/go-app)
+e2e: $$(if $$(filter %/test_sdks.py %/test_cluster.py %/test_access_tls.py,$$(E2E_FILES)),\
+            build/clients/go-app)
 
 test-clients: ## Test the Java, Node.js and Rust SDKs, OTELCOL=<binary> and ALLOY=<binary>; K picks tests
 	@scripts/deps install build test clients

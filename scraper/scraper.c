@@ -6,6 +6,7 @@
 #include "common/base/hash.h"
 #include "common/base/log.h"
 #include "common/base/metrics.h"
+#include "common/net/guard.h"
 #include "scraper/page.h"
 #include "scraper/settings.h"
 
@@ -178,8 +179,8 @@ static bool scraper_start(const struct service_context *context, void **state, s
     if (!page_mount(&self->page, &self->arena, context, self->settings.path_prefix, err))
         return false;
     loop_call(context->loop, begin, self);
-    log_info("scraper", "its targets are shown at http://%s%s/targets", context->listen,
-             self->settings.path_prefix);
+    log_info("scraper", "its targets are shown at %s://%s%s/targets", guard_scheme(context->guard),
+             context->listen, self->settings.path_prefix);
     return true;
 }
 

@@ -174,7 +174,10 @@ bool settings_derive(struct arena *arena, const struct service_context *context,
         out->max_profile_bytes = DEFAULT_PROFILE_BYTES;
         out->path_prefix = "/scraper";
         out->export.queue_bytes = MIN(DEFAULT_QUEUE_BYTES, most_queue_bytes);
-        out->export.url = arena_printf(arena, "http://%s", context->listen);
+        const char *address;
+        if (!service_own_address(context, &address, &out->access.credentials.text, err))
+            return false;
+        out->export.url = arena_printf(arena, "http://%s", address);
         return out->export.url || arena_error(arena, err);
     }
 

@@ -5,11 +5,13 @@
 #include <stdlib.h>
 
 #include "common/base/clock.h"
+#include "common/base/file.h"
 #include "common/base/units.h"
 #include "common/base/version.h"
 #include "common/net/message.h"
 #include "common/net/status.h"
 #include "common/net/tenant.h"
+#include "common/net/tokens.h"
 
 #define CONNECT_TIMEOUT_MS 10000L
 
@@ -17,6 +19,8 @@ struct client {
     struct client_options options;
     CURL *curl;
     char *base; /* The URL, without a password or a slash at its end. For messages. */
+    struct arena arena;
+    char detail[CURL_ERROR_SIZE];
 };
 
 static bool check_options(const struct client_options *options, struct err *err)
@@ -29,6 +33,11 @@ static bool check_options(const struct client_options *options, struct err *err)
         return err_wrap(err, "--tenant");
     if (options->token && strpbrk(options->token, "\r\n"))
         return err_set(err, ERR_INVALID, "--token holds a line break");
+    if (options->token && *options->token && options->token_file)
+        return err_set(err, ERR_INVALID,
+                       "--token and --token-file are both set; is one in the environment?");
+    if (!options->cert_file != !options->key_file)
+        return err_set(err, ERR_INVALID, "--cert-file and --key-file go together");
     if ((strncmp(options->url, "http://", 7) != 0 && strncmp(options->url, "https://", 8) != 0) ||
         strpbrk(options->url, "?#"))
         return err_set(err, ERR_INVALID, "--url must look like http://host:4040");
@@ -50,6 +59,19 @@ static char *without_credentials(const char *text)
     return plain;
 }
 
+static bool read_token_file(struct client *client, struct err *err)
+{
+    struct bytes text;
+    client->arena = arena_with_limit(MIB);
+    if (!file_read(&client->arena, client->options.token_file, TOKEN_MAX_BYTES, &text, err))
+        return false;
+    const char *token = client->options.token = arena_string(&client->arena, bytes_trim(text));
+    if (!token)
+        return arena_error(&client->arena, err);
+    return (*token && !strpbrk(token, "\r\n")) ||
+           err_set(err, ERR_INVALID, "it must hold one line, the token");
+}
+
 bool client_new(const struct client_options *options, struct client **out, struct err *err)
 {
     if (!check_options(options, err))
@@ -62,6 +84,10 @@ bool client_new(const struct client_options *options, struct client **out, struc
         client_free(client);
         return err_set(err, ERR_INVALID, "--url must look like http://host:4040");
     }
+    if (options->token_file && !read_token_file(client, err)) {
+        client_free(client);
+        return err_wrap(err, "--token-file");
+    }
     *out = client;
     return true;
 }
@@ -72,7 +98,13 @@ void client_free(struct client *client)
         return;
     curl_easy_cleanup(client->curl);
     curl_free(client->base);
+    arena_release(&client->arena);
     free(client);
+}
+
+const char *client_shown_url(const struct client *client)
+{
+    return client->base;
 }
 
 static size_t on_data(char *data, size_t one, size_t size, void *user)
@@ -135,6 +167,13 @@ static bool prepare(struct client *client, struct arena *arena,
     curl_easy_setopt(curl, CURLOPT_TCP_KEEPALIVE, 1L);
     curl_easy_setopt(curl, CURLOPT_CONNECTTIMEOUT_MS, CONNECT_TIMEOUT_MS);
     curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS, timeout_ms);
+    curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, client->detail);
+    curl_easy_setopt(curl, CURLOPT_SSLCERT, options->cert_file);
+    curl_easy_setopt(curl, CURLOPT_SSLKEY, options->key_file);
+    if (options->ca_file) {
+        curl_easy_setopt(curl, CURLOPT_CAINFO, options->ca_file);
+        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    }
     if (is_loopback(client->base)) /* A proxy would reach its own machine, not this one. */
         curl_easy_setopt(curl, CURLOPT_PROXY, "");
     if (strcmp(request->method, "GET") != 0) {
@@ -150,6 +189,17 @@ static bool no_answer(const struct client *client, CURLcode code, struct err *er
     if (code == CURLE_OPERATION_TIMEDOUT)
         return err_set(err, ERR_UNAVAILABLE, "%s did not answer in time; see --url and --timeout",
                        client->base);
+    if (code == CURLE_PEER_FAILED_VERIFICATION)
+        return err_set(err, ERR_PRECONDITION, "%s is not trusted: %s; see --ca-file", client->base,
+                       client->detail);
+    if (code == CURLE_SSL_CACERT_BADFILE)
+        return err_set(err, ERR_INVALID, "--ca-file must be a PEM file of certificates");
+    if (code == CURLE_SSL_CERTPROBLEM)
+        return err_set(err, ERR_INVALID,
+                       "--cert-file and --key-file must be PEM files of a certificate and its key");
+    if (strstr(client->detail, " alert "))
+        return err_set(err, ERR_PRECONDITION, "%s refused the TLS connection: %s", client->base,
+                       client->detail);
     return err_set(
         err, ERR_UNAVAILABLE,
         "cannot reach %s: %s. Is Flarestack running there? Set another address with --url",

@@ -14,11 +14,20 @@ struct client_options {
     const char *tenant; /* Optional. */
     const char *token;  /* Optional. */
     int64_t timeout_ns; /* For each call. 0: none. */
+
+    /* All optional. `token_file` stands in for `token`; the rest are PEM files. */
+    const char *token_file;
+    const char *ca_file; /* Trusted instead of the system's authorities. */
+    const char *cert_file;
+    const char *key_file;
 };
 
 bool client_new(const struct client_options *options, struct client **out, struct err *err)
     MUST_USE;
 void client_free(struct client *client);
+
+/* The URL without its user and password, for showing. */
+const char *client_shown_url(const struct client *client);
 
 /* A Connect call in protobuf. Returns the reply, in `arena`, or NULL. */
 void *client_call(struct client *client, struct arena *arena, const char *path, const void *message,

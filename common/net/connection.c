@@ -31,9 +31,9 @@ void connection_remove_busy(struct connection *connection)
         become_idle(connection);
 }
 
-static void on_closed(uv_handle_t *handle)
+static void on_closed(struct socket *socket)
 {
-    struct connection *connection = CONTAINER_OF(handle, struct connection, tcp);
+    struct connection *connection = socket->data;
     struct server *server = connection->server;
     if (connection->protocol)
         connection->protocol->dispose(connection);
@@ -45,13 +45,13 @@ static void on_closed(uv_handle_t *handle)
 
 void connection_close(struct connection *connection)
 {
-    h2o_socket_t *socket = connection->socket;
+    struct socket *socket = connection->socket;
     if (!socket)
         return;
     if (!connection->busy)
         TAILQ_REMOVE(&connection->server->idle, connection, idle_link);
     connection->socket = NULL;
-    h2o_socket_close(socket);
+    socket_close(socket);
 }
 
 void connection_evict(struct connection *connection, const char *reason)
@@ -86,9 +86,8 @@ static void make_room(struct server *server, const struct connection *spared)
 static bool settle_account(struct connection *connection)
 {
     struct budget *budget = connection->server->config.budget;
-    const h2o_buffer_t *input = connection->socket->input;
     size_t held_bytes = sizeof *connection + connection->protocol->overhead_bytes +
-                        (input->bytes ? input->capacity : 0);
+                        socket_held_bytes(connection->socket);
     if (held_bytes <= connection->charged_bytes) {
         budget_give(budget, connection->charged_bytes - held_bytes);
     } else if (!budget_take(budget, held_bytes - connection->charged_bytes)) {
@@ -101,11 +100,11 @@ static bool settle_account(struct connection *connection)
     return true;
 }
 
-static void on_read(h2o_socket_t *socket, const char *error)
+static void on_read(struct socket *socket, const char *error)
 {
     struct connection *connection = socket->data;
     if (error) {
-        h2o_socket_read_stop(socket);
+        socket_read(socket, NULL);
         connection->protocol->on_end(connection);
         return;
     }
@@ -117,22 +116,18 @@ static void on_read(h2o_socket_t *socket, const char *error)
 
 void connection_set_reading(struct connection *connection, bool reading)
 {
-    if (!connection->socket || reading == (bool)h2o_socket_is_reading(connection->socket))
-        return;
-    if (reading)
-        h2o_socket_read_start(connection->socket, on_read);
-    else
-        h2o_socket_read_stop(connection->socket);
+    if (connection->socket)
+        socket_read(connection->socket, reading ? on_read : NULL);
 }
 
 static bool greet(struct connection *connection)
 {
     union address peer;
     int size = sizeof peer;
-    if (uv_tcp_getpeername(&connection->tcp, &peer.any, &size) != 0)
+    if (uv_tcp_getpeername(&connection->wire.tcp, &peer.any, &size) != 0)
         return false;
     address_format_host(&peer, connection->peer);
-    uv_tcp_keepalive(&connection->tcp, 1, KEEPALIVE_SECONDS);
+    uv_tcp_keepalive(&connection->wire.tcp, 1, KEEPALIVE_SECONDS);
     return http1_start(connection);
 }
 
@@ -147,9 +142,11 @@ void connection_accept(struct listener *listener)
     if (!connection)
         return;
     *connection = (struct connection){.server = server, .reach = listener->reach};
-    uv_tcp_init(loop_uv(server->loop), &connection->tcp);
-    bool accepted = uv_accept((uv_stream_t *)&listener->tcp, (uv_stream_t *)&connection->tcp) == 0;
-    connection->socket = socket_wrap(&connection->tcp, on_closed, connection);
+    uv_tcp_init(loop_uv(server->loop), &connection->wire.tcp);
+    bool accepted = uv_accept((uv_stream_t *)&listener->tcp, &connection->wire.stream) == 0;
+    connection->socket = &connection->wire;
+    socket_open(connection->socket, on_closed, connection);
+    socket_offer_tls(connection->socket, server->guard.tls);
     TAILQ_INSERT_TAIL(&server->connections, connection, link);
     become_idle(connection);
     metric_set(&server_metrics[SERVER_CONNECTIONS], (double)++server->connection_count, NULL);

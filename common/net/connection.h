@@ -23,8 +23,8 @@ struct wire_protocol {
 };
 
 struct connection {
-    uv_tcp_t tcp;
-    h2o_socket_t *socket; /* NULL once closed. */
+    struct socket wire;
+    struct socket *socket; /* `wire`, or NULL once closed. */
     struct server *server;
     const struct wire_protocol *protocol;
     void *state; /* The protocol's. */

@@ -196,10 +196,12 @@ static void run_handler(void *data)
     struct exchange *exchange = data;
     struct request *request = &exchange->request;
     struct err err;
-    if (request_alive(request, &err) && exchange_decode_body(exchange, &err))
+    if (request_alive(request, &err) && exchange_decode_body(exchange, &err)) {
+        audit_start(exchange);
         request->route->handle(request);
-    else
+    } else {
         fail_before_handler(exchange, 0, &err);
+    }
 }
 
 static void dispatch(struct exchange *exchange)
@@ -384,6 +386,7 @@ static void deliver_answer(void *data)
     const struct request *request = &exchange->request;
     const char *route = request->route ? request->route->path : "other";
     set_stage(exchange, STAGE_ANSWERED);
+    audit_end(exchange);
     metric_add(&server_metrics[SERVER_REQUESTS], 1,
                METRIC_LABELS(route, err_code_name(exchange->answer.failure.code)));
     metric_observe(&server_metrics[SERVER_REQUEST_SECONDS],

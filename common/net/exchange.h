@@ -14,6 +14,7 @@
 
 #include "common/base/buffer.h"
 #include "common/base/vec.h"
+#include "common/net/guard.h"
 #include "common/net/request.h"
 #include "common/net/router.h"
 
@@ -75,6 +76,9 @@ struct exchange {
     struct arena head_arena; /* On the server's budget. */
     struct arena body_arena; /* On the mount's: this is request.arena. */
     struct arena answer_arena;
+
+    struct caller caller;
+    bool audited; /* Its start was logged. */
 
     header_list headers;
     header_list params;

@@ -133,20 +133,19 @@ static bool find_route(struct exchange *exchange, int *http_status, struct err *
                        match.route->methods, request->method);
     }
     attach(exchange, &match);
-    return true;
-}
-
-static bool check_protocol(struct exchange *exchange, const struct media_type *media,
-                           int *http_status, struct err *err)
-{
-    struct request *request = &exchange->request;
     if (request->route->kind == ROUTE_KIND_HTTP) {
         request->protocol = PROTOCOL_HTTP;
         exchange->content_type =
             request->codec == CODEC_JSON ? "application/json" : "application/x-protobuf";
-        return true;
     }
-    if (!media) {
+    return true;
+}
+
+static bool check_content_type(struct exchange *exchange, const struct media_type *media,
+                               int *http_status, struct err *err)
+{
+    struct request *request = &exchange->request;
+    if (!media && request->route->kind == ROUTE_KIND_RPC) {
         *http_status = 415;
         return err_set(err, ERR_INVALID,
                        "the Content-Type must be application/json, application/proto or "
@@ -243,6 +242,8 @@ static bool read_tenants(struct exchange *exchange, struct err *err)
     struct bytes text = {0};
     if ((required || internal) && !find_tenant_header(request, &text, err))
         return false;
+    if (!text.size && required)
+        text = bytes_of(guard_only_tenant(exchange));
     if (!text.size && required && !internal)
         return err_set(
             err, ERR_UNAUTHENTICATED,
@@ -252,6 +253,8 @@ static bool read_tenants(struct exchange *exchange, struct err *err)
     size_t count = 1;
     if (text.size && !tenant_parse_list(&exchange->head_arena, text, &ids, &count, err))
         return err_wrap(err, "X-Scope-OrgID");
+    if (!guard_check_tenants(exchange, ids, count, err))
+        return false;
     if (count > 1 && route->tenants == TENANT_ONE)
         return err_set(err, ERR_INVALID, "X-Scope-OrgID names %zu tenants, and %s takes one", count,
                        route->path);
@@ -287,6 +290,7 @@ bool exchange_read_head(struct exchange *exchange, struct bytes method, struct b
     request->method = method_name;
 
     return read_target(exchange, target, err) && find_route(exchange, http_status, err) &&
-           check_protocol(exchange, media, http_status, err) && read_tenants(exchange, err) &&
+           guard_admit(exchange, http_status, err) &&
+           check_content_type(exchange, media, http_status, err) && read_tenants(exchange, err) &&
            read_encodings(exchange, http_status, err) && read_deadline(exchange, err);
 }

@@ -1,4 +1,4 @@
-/* The server's side of HTTP/1.1: one request at a time, over h2o's socket and parser.
+/* The server's side of HTTP/1.1: one request at a time, with h2o's parser.
  *
  * h2o's own request loop is not used. It reads a whole body before anybody may look at the head,
  * which rules out admission, and it does not notice a client that leaves. */
@@ -64,11 +64,11 @@ static void linger(struct http1 *self)
     }
     self->phase = PHASE_LINGER;
     self->linger_until_ns = clock_monotonic_ns() + connection->server->config.client_timeout_ns;
-    shutdown(h2o_socket_get_fd(connection->socket), SHUT_WR);
+    socket_end_output(connection->socket);
     advance(self);
 }
 
-static void on_answer_sent(h2o_socket_t *socket, const char *error)
+static void on_answer_sent(struct socket *socket, const char *error)
 {
     struct connection *connection = socket->data;
     struct http1 *self = connection->state;
@@ -85,7 +85,7 @@ static void on_answer_sent(h2o_socket_t *socket, const char *error)
     }
 }
 
-static void on_continue_sent(h2o_socket_t *socket, const char *error)
+static void on_continue_sent(struct socket *socket, const char *error)
 {
     struct connection *connection = socket->data;
     struct http1 *self = connection->state;
@@ -129,7 +129,7 @@ static void send_answer(struct exchange *exchange)
     struct connection *connection = self->connection;
     if (!connection->socket)
         return;
-    self->answer_queued = h2o_socket_is_writing(connection->socket);
+    self->answer_queued = socket_is_writing(connection->socket);
     if (self->answer_queued)
         return;
     /* A client that was to wait for "100 Continue" may or may not send its body. */
@@ -144,15 +144,10 @@ static void send_answer(struct exchange *exchange)
     const struct bytes *body = exchange->answer.pieces;
     frame_answer(&exchange->answer, self->keep_alive, &before, &after);
     struct bytes parts[] = {buffer_bytes(&before), body[0], body[1], body[2], buffer_bytes(&after)};
-    h2o_iovec_t pieces[COUNT_OF(parts)];
-    size_t count = 0;
-    for (size_t i = 0; i < (self->is_head ? 1 : COUNT_OF(parts)); i++)
-        if (parts[i].size)
-            pieces[count++] = socket_piece(parts[i]);
-    if (before.failed || after.failed)
+    if (before.failed || after.failed ||
+        !socket_write(connection->socket, parts, self->is_head ? 1 : COUNT_OF(parts),
+                      on_answer_sent))
         connection_close(connection);
-    else
-        h2o_socket_write(connection->socket, pieces, count, on_answer_sent);
 }
 
 static void resume(struct exchange *exchange)
@@ -165,17 +160,18 @@ static const struct transport transport = {resume, send_answer};
 /* Answers without an exchange, since there is no memory for one. */
 static void send_overloaded(struct http1 *self)
 {
-    h2o_iovec_t text = socket_piece(BYTES("HTTP/1.1 503 Service Unavailable\r\n"
-                                          "content-length: 48\r\nretry-after: 1\r\n"
-                                          "connection: close\r\n\r\n"
-                                          "too many requests are open; see --memory-limit.\n"));
+    struct bytes text = BYTES("HTTP/1.1 503 Service Unavailable\r\n"
+                              "content-length: 48\r\nretry-after: 1\r\n"
+                              "connection: close\r\n\r\n"
+                              "too many requests are open; see --memory-limit.\n");
     metric_add(&server_metrics[SERVER_EVICTIONS], 1, METRIC_LABELS("full"));
     self->phase = PHASE_ANSWER;
     self->keep_alive = false;
     /* Holding what has come would cost the connection its place, and the client this answer. */
     socket_consume(self->connection->socket, self->connection->socket->input->size);
     close_in(self->connection, LINGER_SILENCE_NS, NULL);
-    h2o_socket_write(self->connection->socket, &text, 1, on_answer_sent);
+    if (!socket_write(self->connection->socket, &text, 1, on_answer_sent))
+        connection_close(self->connection);
 }
 
 static void refuse_malformed(struct http1 *self, const struct err *err)
@@ -187,7 +183,7 @@ static void refuse_malformed(struct http1 *self, const struct err *err)
 
 static void begin_request(struct http1 *self, const struct http1_head *head)
 {
-    h2o_socket_t *socket = self->connection->socket;
+    struct socket *socket = self->connection->socket;
     self->phase = PHASE_BODY;
     self->body = (struct http1_body){head->body_bytes};
     self->keep_alive = head->keep_alive;
@@ -199,8 +195,9 @@ static void begin_request(struct http1 *self, const struct http1_head *head)
     socket_consume(socket, head->size_bytes);
 
     if (head->expects_continue && head->body_bytes && self->exchange->stage == STAGE_EARLY) {
-        h2o_iovec_t text = socket_piece(BYTES("HTTP/1.1 100 Continue\r\n\r\n"));
-        h2o_socket_write(socket, &text, 1, on_continue_sent);
+        struct bytes text = BYTES("HTTP/1.1 100 Continue\r\n\r\n");
+        if (!socket_write(socket, &text, 1, on_continue_sent))
+            connection_close(self->connection);
     }
 }
 
@@ -244,7 +241,7 @@ static void read_head(struct http1 *self)
 
 static void read_body(struct http1 *self)
 {
-    h2o_socket_t *socket = self->connection->socket;
+    struct socket *socket = self->connection->socket;
     struct bytes content;
     size_t used;
     struct err err;
@@ -281,6 +278,8 @@ static void advance(struct http1 *self)
         skip_body(self);
     if (self->phase == PHASE_HEAD && !self->skip_bytes)
         read_head(self);
+    if (!connection->socket)
+        return;
     if (self->phase == PHASE_BODY && self->exchange->stage != STAGE_WAITING)
         read_body(self);
     if (self->phase == PHASE_LINGER)

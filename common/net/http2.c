@@ -39,7 +39,7 @@ struct http2 {
 
 static void flush(struct http2 *self);
 
-static void on_written(h2o_socket_t *socket, const char *error)
+static void on_written(struct socket *socket, const char *error)
 {
     struct connection *connection = socket->data;
     struct http2 *self = connection->state;
@@ -54,7 +54,7 @@ static void on_written(h2o_socket_t *socket, const char *error)
 static void flush(struct http2 *self)
 {
     struct connection *connection = self->connection;
-    if (!connection->socket || h2o_socket_is_writing(connection->socket))
+    if (!connection->socket || socket_is_writing(connection->socket))
         return;
     struct buffer output = {&self->output_arena};
     ssize_t size = 0;
@@ -63,10 +63,10 @@ static void flush(struct http2 *self)
         if (output.size || buffer_reserve(&output, WRITE_BYTES))
             buffer_append(&output, (struct bytes){data, (size_t)size});
     }
-    h2o_iovec_t piece = socket_piece(buffer_bytes(&output));
-    if (size >= 0 && !output.failed && piece.len)
-        h2o_socket_write(connection->socket, &piece, 1, on_written);
-    else if (size < 0 || output.failed || !nghttp2_session_want_read(self->session))
+    struct bytes frames = buffer_bytes(&output);
+    if (size < 0 || output.failed ||
+        (frames.size ? !socket_write(connection->socket, &frames, 1, on_written)
+                     : !nghttp2_session_want_read(self->session)))
         connection_close(connection);
 }
 
@@ -281,7 +281,7 @@ static void on_input(struct connection *connection)
         return;
     }
     socket_consume(connection->socket, input.size);
-    if (input.size >= 2 * H2O_SOCKET_INITIAL_INPUT_BUFFER_SIZE)
+    if (input.size >= 2 * SOCKET_READ_BYTES)
         socket_expect_much(connection->socket);
     flush(self);
 }

@@ -6,6 +6,7 @@
 #include "common/base/hash.h"
 #include "common/base/log.h"
 #include "common/net/rpc_state.h"
+#include "common/net/tls.h"
 
 #define LOCAL_ADDRESS "local"
 #define SHUN_NS (3 * NS_PER_SECOND)
@@ -126,6 +127,11 @@ bool peers_new(struct loop *loop, const char *name, const char *const *addresses
     }
     *out = peers;
     return true;
+}
+
+void peers_secure(struct peers *peers, struct tls *tls)
+{
+    peers->tls = tls_config_of(tls)->cluster_secret_file ? tls : NULL;
 }
 
 struct farewell {

@@ -65,6 +65,13 @@ static size_t fit(const struct route *route, struct bytes path)
     return bytes_has_prefix(path, bytes_slice(pattern, 0, pattern.size - 1)) ? pattern.size : 0;
 }
 
+static bool reaches(enum reach reach, const struct route *route)
+{
+    if (reach == REACH_METRICS)
+        return strcmp(route->path, "/metrics") == 0;
+    return reach == REACH_ALL || route->access != ACCESS_INTERNAL;
+}
+
 bool router_find(struct router *router, const char *method, struct bytes path, enum reach reach,
                  struct match *out)
 {
@@ -74,7 +81,7 @@ bool router_find(struct router *router, const char *method, struct bytes path, e
         for (size_t i = 0; i < mount->route_count; i++) {
             const struct route *route = &mount->routes[i];
             size_t score = fit(route, path);
-            if (!score || score < best || (route->access == ACCESS_INTERNAL && reach != REACH_ALL))
+            if (!score || score < best || !reaches(reach, route))
                 continue;
             bool allowed = allows(route, bytes_of(method));
             if (score > best || allowed)

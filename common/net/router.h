@@ -11,6 +11,8 @@
 enum reach {
     REACH_PUBLIC, /* All but ACCESS_INTERNAL. */
     REACH_ALL,
+    REACH_METRICS, /* /metrics alone, with no token. */
+    REACH_OWN,     /* As REACH_PUBLIC, for a client in this process: see guard.h. */
 };
 
 /* Only `mount` may be read off the loop's thread. */

@@ -10,16 +10,18 @@
 #include "common/net/socket.h"
 #include "common/net/status.h"
 #include "common/net/tenant.h"
+#include "common/net/tls.h"
 
 #define CONNECT_TIMEOUT_MS 2000 /* Long enough for one lost packet. */
-#define KEEPALIVE_SECONDS 15
+#define HANDSHAKE_TIMEOUT_MS 5000
 #define VANISHED_MS 15000 /* Without a TCP acknowledgement. Longer than a wait for admission. */
 #define IDLE_MS 30000     /* Well within the server's. */
 #define FAILURE_BYTES (4 * KIB)
 
 struct channel {
-    uv_tcp_t tcp;
-    h2o_socket_t *socket; /* NULL once closed. */
+    struct socket wire;
+    struct socket *socket; /* `wire`, or NULL once closed. */
+    bool secret;           /* It is to prove the cluster secret, and have it proved. */
     uv_connect_t connecting;
     struct timer connect_timer;
     struct peers *peers;
@@ -37,11 +39,11 @@ struct channel {
     struct buffer answer;
 };
 
-static void open_channel(struct rpc_progress *progress);
+static void open_channel(struct rpc_progress *progress, bool secret);
 
-static void on_closed(uv_handle_t *handle)
+static void on_closed(struct socket *socket)
 {
-    struct channel *channel = CONTAINER_OF(handle, struct channel, tcp);
+    struct channel *channel = socket->data;
     channel->peers->channel_count--;
     arena_release(&channel->scratch);
     free(channel);
@@ -60,7 +62,7 @@ static void close_channel(struct channel *channel)
     timer_cancel(channel->peers->loop, &channel->connect_timer);
     if (channel->answer.data)
         arena_discard(channel->answer.arena, channel->answer.data, channel->answer.capacity);
-    h2o_socket_close(channel->socket);
+    socket_close(channel->socket);
     channel->socket = NULL;
 }
 
@@ -108,7 +110,7 @@ static void on_broken(struct channel *channel)
     close_channel(channel);
     /* The peer may have closed an idle connection just as it was taken. */
     if (progress)
-        open_channel(progress);
+        open_channel(progress, progress->peers->tls != NULL);
 }
 
 static void complete(struct channel *channel)
@@ -119,11 +121,15 @@ static void complete(struct channel *channel)
         status_read_failure(channel->code, channel->status, buffer_bytes(&channel->answer), &err);
     else
         progress->call->reply_bytes = buffer_bytes(&channel->answer);
+    /* That is no fault of the client on whose behalf this call is made. */
+    if (err.code == ERR_UNAUTHENTICATED)
+        err_format(&err, ERR_UNAVAILABLE, "the %s at %s refuses this process: %s",
+                   channel->peers->name, channel->peer.address, err.message);
     channel->answer = (struct buffer){0};
     channel->progress = NULL;
 
-    h2o_socket_t *socket = channel->socket;
-    if (channel->keep_alive && !h2o_socket_is_writing(socket) && !socket->input->size) {
+    struct socket *socket = channel->socket;
+    if (channel->keep_alive && !socket_is_writing(socket) && !socket->input->size) {
         arena_release(&channel->scratch);
         channel->reused = true;
         channel->idle_since_ns = clock_monotonic_ns();
@@ -158,7 +164,7 @@ static enum parse_result read_head(struct channel *channel, struct err *err)
 
 static enum parse_result read_body(struct channel *channel, struct err *err)
 {
-    h2o_socket_t *socket = channel->socket;
+    struct socket *socket = channel->socket;
     struct bytes content;
     size_t used;
     enum parse_result result = http1_read_body(&channel->reading, (uint8_t *)socket->input->bytes,
@@ -174,7 +180,7 @@ static enum parse_result read_body(struct channel *channel, struct err *err)
     return result;
 }
 
-static void on_read(h2o_socket_t *socket, const char *error)
+static void on_read(struct socket *socket, const char *error)
 {
     struct channel *channel = socket->data;
     if (error || (!channel->progress && socket->input->size)) {
@@ -198,7 +204,7 @@ static void on_read(h2o_socket_t *socket, const char *error)
 }
 
 /* A failed write shows as a failed read, after any refusal that came first. */
-static void on_written(h2o_socket_t *socket, const char *error)
+static void on_written(struct socket *socket, const char *error)
 {
 }
 
@@ -222,13 +228,39 @@ static void send_request(struct channel *channel)
         fail(channel, &err);
         return;
     }
-    h2o_iovec_t pieces[] = {socket_piece(text), socket_piece(progress->body)};
-    h2o_socket_write(channel->socket, pieces, progress->body.size ? 2 : 1, on_written);
+    struct bytes pieces[] = {text, progress->body};
+    if (!socket_write(channel->socket, pieces, COUNT_OF(pieces), on_written))
+        on_broken(channel);
 }
 
 static void on_connect_timeout(void *data)
 {
     fail_unreachable(data, "it did not accept the connection in time");
+}
+
+static void begin_calls(struct channel *channel)
+{
+    timer_cancel(channel->peers->loop, &channel->connect_timer);
+    socket_read(channel->socket, on_read);
+    send_request(channel);
+}
+
+static void on_secured(struct socket *socket, const char *error)
+{
+    struct channel *channel = socket->data;
+    struct rpc_progress *progress = channel->progress;
+    if (!error && tls_is_member(socket->ssl)) {
+        begin_calls(channel);
+    } else if (tls_config_of(channel->peers->tls)->cluster_optional) {
+        close_channel(channel);
+        open_channel(progress, false);
+    } else {
+        char why[256];
+        snprintf(why, sizeof why,
+                 "it did not prove that it has the same --cluster-secret-file (%s)",
+                 error ? error : "no key");
+        fail_unreachable(channel, why);
+    }
 }
 
 static void on_connected(uv_connect_t *connecting, int status)
@@ -240,15 +272,18 @@ static void on_connected(uv_connect_t *connecting, int status)
         fail_unreachable(channel, uv_strerror(status));
         return;
     }
-    timer_cancel(channel->peers->loop, &channel->connect_timer);
-    uv_tcp_keepalive(&channel->tcp, 1, KEEPALIVE_SECONDS);
-    setsockopt(h2o_socket_get_fd(channel->socket), IPPROTO_TCP, TCP_USER_TIMEOUT,
-               &(unsigned){VANISHED_MS}, sizeof(unsigned));
-    h2o_socket_read_start(channel->socket, on_read);
-    send_request(channel);
+    struct peers *peers = channel->peers;
+    socket_watch_peer(channel->socket, VANISHED_MS);
+    if (!channel->secret)
+        begin_calls(channel);
+    else if (!socket_start_tls(channel->socket, tls_dial_member(peers->tls), on_secured))
+        fail_unreachable(channel, "TLS could not begin");
+    else
+        timer_start(peers->loop, &channel->connect_timer, HANDSHAKE_TIMEOUT_MS, on_connect_timeout,
+                    channel);
 }
 
-static void open_channel(struct rpc_progress *progress)
+static void open_channel(struct rpc_progress *progress, bool secret)
 {
     struct peers *peers = progress->peers;
     struct channel *channel = malloc(sizeof *channel);
@@ -259,10 +294,12 @@ static void open_channel(struct rpc_progress *progress)
     *channel = (struct channel){.peers = peers,
                                 .peer = progress->call->peer,
                                 .progress = progress,
+                                .secret = secret,
                                 .scratch = arena_with_limit(EXCHANGE_MAX_HEAD_BYTES)};
     progress->attempt = channel;
-    uv_tcp_init(loop_uv(peers->loop), &channel->tcp);
-    channel->socket = socket_wrap(&channel->tcp, on_closed, channel);
+    uv_tcp_init(loop_uv(peers->loop), &channel->wire.tcp);
+    channel->socket = &channel->wire;
+    socket_open(channel->socket, on_closed, channel);
     if (peers->channel_count++ == 0)
         timer_start(peers->loop, &peers->expiry, IDLE_MS, expire_idle, peers);
 
@@ -272,7 +309,8 @@ static void open_channel(struct rpc_progress *progress)
     int status = UV_EINVAL;
     if (address_split(channel->peer.address, &host_port, &ignored) &&
         address_from_numeric(&host_port, &address))
-        status = uv_tcp_connect(&channel->connecting, &channel->tcp, &address.any, on_connected);
+        status =
+            uv_tcp_connect(&channel->connecting, &channel->wire.tcp, &address.any, on_connected);
     if (status != 0)
         fail_unreachable(channel, uv_strerror(status));
     else
@@ -291,7 +329,7 @@ static void start(struct rpc_progress *progress)
     while (channel && strcmp(channel->peer.address, call->peer.address) != 0)
         channel = TAILQ_NEXT(channel, link);
     if (!channel) {
-        open_channel(progress);
+        open_channel(progress, progress->peers->tls != NULL);
         return;
     }
     leave_idle(channel);

@@ -47,6 +47,7 @@ struct peers {
     const char *name;
     const struct carrier *carrier;
     struct server *server; /* For calls in memory. */
+    struct tls *tls;       /* NULL without a cluster secret. */
 
     LIST_HEAD(, rpc_progress) calls;
     struct timer tick;

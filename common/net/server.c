@@ -1,8 +1,6 @@
 #include "common/net/server.h"
 
-#include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "common/base/clock.h"
 #include "common/net/connection.h"
@@ -128,6 +126,16 @@ struct router *server_router(struct server *server)
     return &server->router;
 }
 
+void server_guard(struct server *server, const struct access_guard *guard)
+{
+    server->guard = *guard;
+}
+
+bool server_is_exposed(const struct server *server)
+{
+    return server->exposed;
+}
+
 static void listener_on_client(uv_stream_t *stream, int status)
 {
     struct listener *listener = stream->data;
@@ -151,48 +159,16 @@ static void add_listener(void *data)
     uv_listen((uv_stream_t *)&listener->tcp, BACKLOG, listener_on_client);
 }
 
-/* Returns the socket, or -1 with errno. */
-static int listen_at(union address *address)
-{
-    int fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    if (fd < 0)
-        return -1;
-    setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int));
-    if (address->any.sa_family == AF_INET6)
-        setsockopt(fd, IPPROTO_IPV6, IPV6_V6ONLY, &(int){0}, sizeof(int));
-    socklen_t size = address_size(address);
-    if (bind(fd, &address->any, size) == 0 && listen(fd, BACKLOG) == 0 &&
-        getsockname(fd, &address->any, &size) == 0)
-        return fd;
-    int cause = errno;
-    close(fd);
-    errno = cause;
-    return -1;
-}
-
 bool server_listen(struct server *server, const char *address, enum reach reach,
                    char bound[ADDRESS_TEXT_BYTES], struct err *err)
 {
     if (server->listener_count == SERVER_MAX_LISTENERS)
         return err_set(err, ERR_LIMIT, "more than %d listeners", SERVER_MAX_LISTENERS);
-    struct host_port wanted;
-    if (!address_split(address, &wanted, err))
-        return false;
-    bool everywhere = !wanted.host[0];
-    if (everywhere)
-        strcpy(wanted.host, "::");
     union address at;
-    size_t count;
-    if (!address_from_numeric(&wanted, &at) && !address_resolve(&wanted, &at, 1, &count, err))
+    int fd;
+    if (!socket_listen(address, &fd, &at, err))
         return false;
-
-    int fd = listen_at(&at);
-    if (fd < 0 && everywhere && errno == EAFNOSUPPORT) {
-        at.v4 = (struct sockaddr_in){AF_INET, htons(wanted.port)};
-        fd = listen_at(&at);
-    }
-    if (fd < 0)
-        return err_set(err, ERR_IO, "cannot listen on %s: %s", address, strerror(errno));
+    server->exposed |= reach != REACH_METRICS && !address_is_loopback(&at);
     address_format(&at, bound);
     loop_call(server->loop, add_listener, &(struct errand){server, fd, reach});
     return true;

@@ -4,6 +4,7 @@
  *     connection.c   a socket, its memory, and eviction
  *     http1.c        a transport; http2.c and rpc_local.c are the others
  *     exchange.c     one request, from its head through admission to its handler
+ *     guard.c        who sent it, and whether they may
  *
  * All of these run on the loop's thread. The calls below are for any other thread. */
 #pragma once
@@ -14,6 +15,7 @@
 
 #define SERVER_MAX_PREFIX_BYTES 200
 
+struct access_guard;
 struct server;
 
 struct server_config {
@@ -31,6 +33,12 @@ struct server *server_new(struct loop *loop, const struct server_config *config)
 void server_free(struct server *server);
 
 struct router *server_router(struct server *server);
+
+/* Before server_open(). Copies `guard`, which says who may call. */
+void server_guard(struct server *server, const struct access_guard *guard);
+
+/* Whether it listens beyond loopback for more than metrics. */
+bool server_is_exposed(const struct server *server);
 
 /* Binds "host:port" and writes what was bound. Clients wait in the backlog for server_open(). */
 bool server_listen(struct server *server, const char *address, enum reach reach,

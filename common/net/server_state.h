@@ -5,6 +5,7 @@
 
 #include "common/base/metrics.h"
 #include "common/net/crowd.h"
+#include "common/net/guard.h"
 #include "common/net/server.h"
 
 #define SERVER_MAX_LISTENERS 8
@@ -19,11 +20,13 @@ struct listener {
 struct server {
     struct loop *loop;
     struct server_config config;
+    struct access_guard guard;
     struct router router;
 
     struct listener listeners[SERVER_MAX_LISTENERS];
     size_t listener_count;
     size_t closing_listeners;
+    bool exposed;
     bool open;
     bool retiring;
     bool draining;

@@ -4,6 +4,7 @@
 
 #include "common/net/server.h"
 #include "common/service/memory.h"
+#include "common/service/process_access.h"
 #include "common/service/process_flags.h"
 
 #define PROCESS_MAX_SERVICES 8
@@ -22,6 +23,7 @@ struct process {
     unsigned needs;
     struct arena arena; /* Flags and other strings. */
     struct process_config config;
+    struct process_access access;
     struct memory_plan memory;
     struct budget connections_budget;
 

@@ -171,9 +171,12 @@ static bool find_peers(struct process *process, unsigned need, const char *name,
     const struct service_context *shared = &process->shared;
     if (!(process->needs & need))
         return true;
-    if (!process->together)
-        return peers_new(shared->loop, name, addresses->items, addresses->count, out, err) ||
-               err_wrap(err, "%s", flag);
+    if (!process->together) {
+        if (!peers_new(shared->loop, name, addresses->items, addresses->count, out, err))
+            return err_wrap(err, "%s", flag);
+        peers_secure(*out, shared->guard->tls);
+        return true;
+    }
     *out = peers_new_local(shared->loop, shared->server, name);
     return *out || err_set(err, ERR_OVERLOADED, "out of memory");
 }
@@ -193,7 +196,8 @@ bool process_setup(struct process *process, struct err *err)
     }
     shared->retention_ns = config->retention_ns;
     shared->overrides_file = config->overrides_file;
-    if (!share_memory(process, err) || !start_server(process, err))
+    if (!share_memory(process, err) || !process_access_setup(process, err) ||
+        !start_server(process, err))
         return false;
     if (process->needs & NEEDS_DATA_DIR && !open_data_dir(process, err))
         return err_wrap(err, "--data-dir");
@@ -215,6 +219,7 @@ void process_teardown(struct process *process)
     peers_free(shared->metastore);
     server_free(shared->server);
     loop_free(shared->loop);
+    process_access_free(process);
     bucket_free(shared->bucket);
     if (process->lock_fd >= 0)
         close(process->lock_fd);

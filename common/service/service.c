@@ -25,7 +25,7 @@ bool service_listen(const struct service_context *context, const char *address, 
     char bound[ADDRESS_TEXT_BYTES];
     if (!server_listen(context->server, address, REACH_PUBLIC, bound, err))
         return false;
-    log_info("process", "also listening on http://%s", bound);
+    log_info("process", "also listening on %s://%s", guard_scheme(context->guard), bound);
     return true;
 }
 
@@ -33,7 +33,7 @@ bool service_listen(const struct service_context *context, const char *address, 
 static int read_flags(struct process *process, struct flag_program program, int argc, char **argv)
 {
     struct flag own[PROCESS_MAX_FLAGS];
-    struct flag_set sets[1 + PROCESS_MAX_SERVICES];
+    struct flag_set sets[2 + PROCESS_MAX_SERVICES];
     for (size_t i = 0; i < process->member_count; i++) {
         const struct service *service = process->members[i].service;
         void *config = arena_array(&process->arena, 1, service->config_size);
@@ -53,6 +53,7 @@ static int read_flags(struct process *process, struct flag_program program, int 
         NULL, own, process_flags(process->needs, process->together, listen, own), &process->config};
     program.sets = sets;
     program.set_count = 1 + process->member_count;
+    sets[program.set_count++] = process_access_flags(process);
     return flags_parse_or_explain(&process->arena, &program, argc, argv, NULL);
 }
 
@@ -122,6 +123,7 @@ static void serve_until_signal(struct process *process, const sigset_t *signals)
                 member->service->reload(member->state);
         }
         memory_watch(&watch, budgeted_bytes);
+        process_access_refresh(process);
     }
 }
 
@@ -196,14 +198,16 @@ static int run(struct process *process, const struct flag_program *program, int 
     sigset_t signals = block_signals(process);
     struct err err;
     if (!process_setup(process, &err) || !process_mount_routes(process, &err) ||
-        !start_members(process, &err)) {
+        !start_members(process, &err) || !process_access_finish(process, &err)) {
         flags_print_error(program->name, err.message);
         /* Services that did start have threads running, which exit()'s handlers could trip. */
         _exit(EXIT_FAILURE);
     }
     server_open(process->shared.server);
-    log_info("process", "%s %s is listening on http://%s, with a memory limit of %s", program->name,
-             version_number(), process->listen, SIZE_TEXT(process->memory.limit_bytes));
+    log_info("process", "%s %s is listening on %s://%s, with a memory limit of %s", program->name,
+             version_number(), guard_scheme(process->shared.guard), process->listen,
+             SIZE_TEXT(process->memory.limit_bytes));
+    process_access_report(process);
     if (process->shared.data_dir)
         log_info("process", "its data is in %s", process->shared.data_dir);
 

@@ -18,6 +18,7 @@
 #include "common/net/rpc.h"
 
 struct bucket;
+struct access_guard;
 struct server;
 
 /* What a service uses. Each brings its flag, and fills its member of the context. */
@@ -53,9 +54,10 @@ struct service_context {
     struct peers *segment_writers;
     struct peers *query_backends;
     bool multitenancy;
-    const char *path_prefix;    /* NULL if there is none. */
-    int64_t retention_ns;       /* 0 is for ever. */
-    const char *overrides_file; /* NULL if there is none. */
+    const char *path_prefix;          /* NULL if there is none. */
+    int64_t retention_ns;             /* 0 is for ever. */
+    const char *overrides_file;       /* NULL if there is none. */
+    const struct access_guard *guard; /* Who may call, and the process's TLS. */
 };
 
 struct service {
@@ -102,6 +104,11 @@ struct service {
 /* From `start`: serves the public routes on one more "host:port". */
 bool service_listen(const struct service_context *context, const char *address, struct err *err)
     MUST_USE;
+
+/* From `start`, under `serve`: where a client inside this process can write, whatever tokens and
+ * certificates others need. *token is NULL if it needs none. */
+bool service_own_address(const struct service_context *context, const char **address,
+                         const char **token, struct err *err) MUST_USE;
 
 /* Runs one service until SIGTERM or SIGINT, and returns the exit status. */
 int service_main(const struct service *service, int argc, char **argv);

@@ -5,7 +5,9 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "common/net/tls.h"
 #include "services/metastore/consensus_private.h"
+#include "services/metastore/raft_transport.h"
 #include "services/metastore/routine.h"
 
 /* libraft keeps two more segments allocated ahead, which is what outlasts a full disk. */
@@ -147,16 +149,24 @@ struct starting {
     bool succeeded;
 };
 
+static bool has_secret(const struct consensus *self)
+{
+    return tls_config_of(self->config.tls)->cluster_secret_file != NULL;
+}
+
 static bool open_transport(struct consensus *self, struct err *err)
 {
     self->transport.version = 1;
-    if (raft_uv_tcp_init(&self->transport, loop_uv(self->loop)) != 0)
+    if (has_secret(self) ? !raft_transport_init(&self->transport, self->loop, self->config.tls,
+                                                self->config.listen)
+                         : raft_uv_tcp_init(&self->transport, loop_uv(self->loop)) != 0)
         return err_set(err, ERR_OVERLOADED, "out of memory");
     self->connect_by_tcp = self->transport.connect;
     self->transport.connect = transport_connect;
     if (!self->config.listen[0])
         self->transport.listen = transport_listen_nowhere;
-    else if (raft_uv_tcp_set_bind_address(&self->transport, self->config.listen) != 0)
+    else if (!has_secret(self) &&
+             raft_uv_tcp_set_bind_address(&self->transport, self->config.listen) != 0)
         return err_set(err, ERR_INVALID, "cannot listen on %s; check --raft-listen",
                        self->config.listen);
     return true;
@@ -238,8 +248,11 @@ static bool found(const struct starting *starting)
 static bool load(struct consensus *self, struct err *err)
 {
     int status = raft_start(&self->raft);
-    if (status == 0)
+    if (status == 0) {
+        if (self->config.listen[0] && !has_secret(self))
+            raft_transport_warn_if_exposed(self->config.listen);
         return true;
+    }
     const char *cause =
         self->restore_failure.code ? self->restore_failure.message : raft_errmsg(&self->raft);
     if (!cause[0] && self->config.listen[0])
@@ -401,7 +414,9 @@ void consensus_free(struct consensus *self)
     loop_free(self->loop);
     if (self->io.impl)
         raft_uv_close(&self->io);
-    if (self->transport.impl)
+    if (has_secret(self))
+        raft_transport_free(&self->transport);
+    else if (self->transport.impl)
         raft_uv_tcp_close(&self->transport);
     pthread_mutex_destroy(&self->lock);
     free(self);

@@ -16,6 +16,7 @@
 #define MEMBER_SLOT(id) ((uint16_t)(id))
 
 struct consensus;
+struct tls;
 
 struct consensus_peer {
     uint16_t slot;
@@ -29,6 +30,7 @@ struct consensus_config {
     struct consensus_peer peers[CONSENSUS_MAX_PEERS];
     size_t peer_count;
     struct state *state;
+    struct tls *tls; /* If it has a cluster secret, replicas prove that to each other. */
 
     /* Leadership has changed, or a clock check has arrived. On Raft's thread. */
     void (*on_news)(void *data);

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/base/metrics.h"
+#include "common/net/guard.h"
 #include "common/service/overrides.h"
 #include "services/metastore/raft_flags.h"
 #include "services/metastore/routes.h"
@@ -104,6 +105,7 @@ static bool assemble(struct metastore *self, const struct service_context *conte
                                        pool_new("meta-slow", SLOW_THREADS, QUEUE_LIMIT)};
     if (!self->pools.commits || !self->pools.reads || !self->pools.slow)
         return err_set(err, ERR_OVERLOADED, "out of memory");
+    self->replica.raft.tls = context->guard->tls;
     uint16_t slot;
     return check_duration("compaction-delay", core->config.segment_delay_ns, 0, err) &&
            check_duration("compaction-lease", core->config.lease_ns, SHORTEST_NS, err) &&

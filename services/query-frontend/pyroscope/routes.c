@@ -136,7 +136,7 @@ static const struct route query_routes[] = {
 
 /* Grafana has one credential for all that it does, so readers may keep files and settings. */
 static const struct route upload_routes[] = {
-    {RPC(ADHOC "Upload", adhocprofiles__v1__upload_request, adhoc_upload), ACCESS_READ, TENANT_ONE,
+    {RPC(ADHOC "Upload", adhocprofiles__v1__upload_request, adhoc_upload), ACCESS_WRITE, TENANT_ONE,
      "Keep a file for viewing."},
     {RPC(ADHOC "Get", adhocprofiles__v1__get_request, adhoc_get), ACCESS_READ, TENANT_ONE,
      "Give a kept file's flame graph."},
@@ -153,9 +153,9 @@ static const struct route quick_routes[] = {
      "List the kept files."},
     {RPC(SETTINGS "Get", settings__v1__get_settings_request, settings_get), ACCESS_READ, TENANT_ONE,
      "List the settings."},
-    {RPC(SETTINGS "Set", settings__v1__set_settings_request, settings_set), ACCESS_READ, TENANT_ONE,
-     "Store a setting."},
-    {RPC(SETTINGS "Delete", settings__v1__delete_settings_request, settings_delete), ACCESS_READ,
+    {RPC(SETTINGS "Set", settings__v1__set_settings_request, settings_set), ACCESS_WRITE,
+     TENANT_ONE, "Store a setting."},
+    {RPC(SETTINGS "Delete", settings__v1__delete_settings_request, settings_delete), ACCESS_WRITE,
      TENANT_ONE, "Delete a setting."},
     {RPC("/capabilities.v1.FeatureFlagsService/GetFeatureFlags",
          capabilities__v1__get_feature_flags_request, about_features),

@@ -1,5 +1,6 @@
 #include "services/query-frontend/ui/ui.h"
 
+#include "common/net/guard.h"
 #include "common/net/server.h"
 #include "common/net/text.h"
 #include "services/query-frontend/frontend.h"
@@ -36,6 +37,19 @@ static void asset_handle(struct request *request)
     request_fail(request, &(struct err){ERR_NOT_FOUND, "the UI has no such file: load it again"});
 }
 
+static void put_caller(struct buffer *json, const struct caller *caller)
+{
+    buffer_text(json, ",\"caller\":{\"name\":");
+    json_put_string(json, bytes_of(caller->name));
+    buffer_printf(json, ",\"byToken\":%s,\"role\":\"%s\",\"tenants\":[",
+                  caller->kind == CALLER_TOKEN ? "true" : "false", role_name(caller->grant.role));
+    for (size_t i = 0; i < caller->grant.tenant_count; i++) {
+        buffer_text(json, i ? "," : "");
+        json_put_string(json, bytes_of(caller->grant.tenants[i]));
+    }
+    buffer_text(json, "]}");
+}
+
 static bool write_config(const struct request *request, const void *data, struct arena *arena,
                          struct bytes *reply, struct err *err)
 {
@@ -44,13 +58,15 @@ static bool write_config(const struct request *request, const void *data, struct
     buffer_printf(&json, "{\"multitenancy\":%s,\"uploadBytes\":%zu,\"traceUrl\":",
                   frontend->context->multitenancy ? "true" : "false", frontend->upload_bytes);
     json_put_string(&json, bytes_of(frontend->trace_url));
+    if (guard_caller(request)->grant.tenant_count)
+        put_caller(&json, guard_caller(request));
     buffer_byte(&json, '}');
     return buffer_finish(&json, reply, err);
 }
 
 static void config_handle(struct request *request)
 {
-    request_add_header(request, "cache-control", "no-cache");
+    request_add_header(request, "cache-control", "no-store");
     frontend_answer(request, write_config, NULL, "application/json");
 }
 
@@ -68,7 +84,8 @@ static void prefix_handle(struct request *request)
 static const struct route routes[] = {
     {ROUTE_HTTP("GET", "/"), asset_handle, OPEN, "The web UI."},
     {ROUTE_HTTP("GET", "/ui/*"), asset_handle, OPEN, "The web UI's files."},
-    {ROUTE_HTTP("GET", "/ui/config.json"), config_handle, OPEN, "What the web UI needs to know."},
+    {ROUTE_HTTP("GET", "/ui/config.json"), config_handle, ACCESS_READ, TENANT_NONE,
+     "What the web UI needs to know."},
 };
 
 bool ui_mount(struct frontend *frontend, struct err *err)

@@ -1,4 +1,5 @@
-// An ordinary Go program with the Pyroscope SDK. Its argument is the server's URL.
+// An ordinary Go program with the Pyroscope SDK. Its argument is the server's URL, and
+// TOKEN holds its token, if it needs one.
 package main
 
 import (
@@ -44,12 +45,20 @@ func takeTurns() {
 func main() {
 	runtime.SetMutexProfileFraction(1)
 	runtime.SetBlockProfileRate(1)
+	user, token := "", os.Getenv("TOKEN")
+	if token != "" {
+		user = "go-app"
+	}
 	_, err := pyroscope.Start(pyroscope.Config{
 		ApplicationName: "go-app",
 		ServerAddress:   os.Args[1],
 		Tags:            map[string]string{"env": "test"},
 		UploadRate:      time.Second,
 		Logger:          pyroscope.StandardLogger,
+
+		BasicAuthUser:     user,
+		BasicAuthPassword: token,
+
 		ProfileTypes: []pyroscope.ProfileType{
 			pyroscope.ProfileCPU, pyroscope.ProfileGoroutines,
 			pyroscope.ProfileAllocObjects, pyroscope.ProfileAllocSpace,

@@ -1,5 +1,7 @@
-"""An ordinary Python program with the Pyroscope SDK. Its argument is the server's URL."""
+"""An ordinary Python program with the Pyroscope SDK. Its argument is the server's URL, and TOKEN
+holds its token, if it needs one."""
 
+import os
 import sys
 import time
 
@@ -17,12 +19,15 @@ def hold_memory():
     return [bytes(4 << 20) for _ in range(16)]
 
 
+token = os.environ.get("TOKEN", "")
 pyroscope.configure(
     application_name="python-app",
     server_address=sys.argv[1],
     tags={"env": "test"},
     upload_interval=1,
     mem_enabled=True,
+    basic_auth_username="python-app" if token else "",
+    basic_auth_password=token,
 )
 held = hold_memory()
 end = time.monotonic() + 600

@@ -3,6 +3,7 @@
 processes    start, kill and restart executables; wait_for(); free_port()
 deployments  Serve, Cluster and Minio
 client       pushes and queries over HTTP; flame graphs as stacks
+access       tokens, certificates, and servers that ask for them
 faults       a proxy that makes a real server misbehave
 bucket_calls the bucket interface, for its conformance suite
 querier      Pyroscope's trees, diffs, series and pprof messages as plain values

@@ -3,11 +3,12 @@ import { KEYS, moveRange } from "./keys";
 import { shorten } from "./lib/format";
 import { go, link, linkTo, type Place, refresh } from "./lib/place";
 import { isUtc, parseRange, rangeChange, rangeOf } from "./lib/selection";
-import { isWebAddress, saveSetting, server, setting } from "./lib/settings";
+import { isWebAddress, onlyTenant, saveSetting, server, setting } from "./lib/settings";
 import { timeParam, zoneName } from "./lib/time";
 import { CopyButton, Menu, Segments, TextField } from "./parts/controls";
 import { RangePicker } from "./parts/RangePicker";
 import { TenantForm } from "./parts/Tenant";
+import { Account } from "./screens/SignIn";
 
 export const SCREENS = [
   ["services", "Services"],
@@ -124,7 +125,7 @@ export function Header({ at }: { at: Place }) {
       </nav>
       <div class="row tools">
         {server.multitenancy && (
-          <Menu title={<span class="caret">Tenant {shorten(at.tenant, 24)}</span>}>
+          <Menu title={<span class="caret">Tenant {shorten(at.tenant || onlyTenant(), 24)}</span>}>
             {(close) => <TenantForm onDone={close} />}
           </Menu>
         )}
@@ -143,6 +144,7 @@ export function Header({ at }: { at: Place }) {
         {isUtc() && <span class="muted">UTC</span>}
         <IconButton name="refresh" label="Refresh" onClick={refresh} />
         <CopyButton label="Copy link" title="With the range fixed" text={() => lastingLink(at)} />
+        {server.caller && <Account caller={server.caller} />}
         <Menu title={<Icon name="settings" />} label="Settings">
           {() => <Settings at={at} />}
         </Menu>

@@ -14,12 +14,14 @@ import { asApiError } from "./lib/api";
 import { shorten } from "./lib/format";
 import { link, linkTo, type Place, redraw, usePlace } from "./lib/place";
 import { parseRange } from "./lib/selection";
-import { applyTheme, server, systemDark } from "./lib/settings";
+import { resume, session } from "./lib/session";
+import { applyTheme, systemDark } from "./lib/settings";
 import { Notice } from "./parts/Answer";
 import { Files } from "./screens/Files";
 import { Search } from "./screens/Search";
 import { Services } from "./screens/Services";
 import { Setup } from "./screens/Setup";
+import { SignIn } from "./screens/SignIn";
 import { Status } from "./screens/Status";
 import { useUploads } from "./Uploads";
 
@@ -70,6 +72,7 @@ function App() {
   useEffect(() => {
     document.title = title;
   }, [title]);
+  if (session.asking) return <SignIn />;
   return (
     <>
       <Header at={at} />
@@ -89,11 +92,7 @@ async function start() {
     redraw();
   });
   addEventListener("keydown", onKey);
-  // If the server is away, each view says so itself.
-  const config = await fetch("ui/config.json")
-    .then((response) => response.json())
-    .catch(() => ({}));
-  Object.assign(server, config);
+  await resume();
   render(<App />, document.body);
 }
 

@@ -2,6 +2,7 @@
 import { useEffect, useState } from "preact/hooks";
 import type { Calls } from "./messages";
 import { place, refreshCount } from "./place";
+import { askForToken, credentials, session, wantsToken } from "./session";
 
 export class ApiError extends Error {
   constructor(
@@ -25,12 +26,15 @@ export async function request<T>(path: string, body?: object, signal?: AbortSign
       "invalid_argument",
       "a tenant ID holds only ASCII letters, digits and signs",
     );
-  const headers: Record<string, string> = tenant ? { "X-Scope-OrgID": tenant } : {};
+  const { token } = session;
+  const headers = credentials(token);
+  if (tenant) headers["X-Scope-OrgID"] = tenant;
   if (body) headers["Content-Type"] = "application/json";
   const options = body ? { method: "POST", body: JSON.stringify(body) } : {};
   const response = await fetch(path, { ...options, headers, signal }).catch(() => {
     throw new ApiError("unreachable", "the server cannot be reached");
   });
+  if (wantsToken(response)) askForToken(token);
   const reply: unknown = await response.json().catch(() => undefined);
   if (response.ok && reply) return reply as T;
   const { code, message } = (reply ?? {}) as { code?: string; message?: string };

@@ -1,8 +1,27 @@
 // What belongs to the server or to this browser, and so is not in the address.
 import { redraw } from "./place";
 
-/** From ui/config.json. */
-export const server = { multitenancy: false, traceUrl: "", uploadBytes: 32 << 20 };
+export interface Caller {
+  name: string;
+  /** Otherwise a proxy has named the user. */
+  byToken: boolean;
+  role: string;
+  tenants: string[];
+}
+
+/** From ui/config.json. It has a caller only if it asks who is calling. */
+export const server = {
+  multitenancy: false,
+  traceUrl: "",
+  uploadBytes: 32 << 20,
+  caller: undefined as Caller | undefined,
+};
+
+/** The tenant that the server assumes for a caller who has just one. Otherwise "". */
+export function onlyTenant(): string {
+  const [first = "", ...others] = server.caller?.tenants ?? [];
+  return others.length || first === "*" ? "" : first;
+}
 
 type Name = "theme" | "traceUrl" | "tenants";
 

@@ -23,6 +23,7 @@ const ADVICE = new Map([
   ["invalid_argument", "Correct it above, or go back."],
   ["deadline_exceeded", "Choose a shorter range or one service."],
   ["resource_exhausted", "Choose a shorter range or one service."],
+  ["permission_denied", "Choose another tenant, or sign in as somebody who may."],
   ["unavailable", "This usually passes within seconds."],
 ]);
 

@@ -1,6 +1,6 @@
 import { useRequest } from "../lib/api";
 import { linkTo, place, visit } from "../lib/place";
-import { saveSetting, setting } from "../lib/settings";
+import { saveSetting, server, setting } from "../lib/settings";
 import { useDraft } from "./hooks";
 
 const REMEMBERED = 8;
@@ -10,12 +10,14 @@ export function TenantForm({ onDone }: { onDone?: () => void }) {
   const { tenant, screen } = place();
   const [draft, setDraft] = useDraft(tenant);
   const recent = setting("tenants").split(" ").filter(Boolean);
+  const { role = "admin", tenants = ["*"] } = server.caller ?? {};
+  const hasAll = tenants.includes("*");
   const index = useRequest<{ tenants?: { tenant?: string }[] }>(
-    "flarestack.v1.AdminService/InspectIndex",
+    hasAll && role === "admin" ? "flarestack.v1.AdminService/InspectIndex" : null,
     {},
   );
   const stored = (index.data?.tenants ?? []).map((entry) => entry.tenant ?? "");
-  const known = [...new Set([...recent, ...stored])].filter((name) =>
+  const known = [...new Set(hasAll ? [...recent, ...stored] : tenants)].filter((name) =>
     name?.includes(draft === tenant ? "" : draft),
   );
   const choose = (name: string) => {

@@ -1,6 +1,7 @@
 import { useEffect } from "preact/hooks";
 import type { Query } from "../lib/api";
 import { go, linkTo, type Place, refresh } from "../lib/place";
+import { server } from "../lib/settings";
 import { CopyButton, Segments } from "../parts/controls";
 import { Rejections, useRejections } from "./Rejections";
 import { snippets } from "./snippets";
@@ -20,7 +21,7 @@ export function Setup({ at, waiting }: { at: Place; waiting?: Query<unknown> }) 
   const isApart = rejections.error?.code === "not_found";
   // This is pasted into programs, so a link must not be able to put code in it.
   const tenant = /^[\w!.*'()-]+(?=\||$)/.exec(at.tenant)?.[0] ?? "";
-  const all = snippets(isApart ? "http://DISTRIBUTOR:4041" : here, tenant);
+  const all = snippets(isApart ? "http://DISTRIBUTOR:4041" : here, tenant, Boolean(server.caller));
   const [id = "", , code = ""] = all.find(([known]) => known === at.tab) ?? all[0] ?? [];
   return (
     <div class="narrow column">
@@ -30,6 +31,11 @@ export function Setup({ at, waiting }: { at: Place; waiting?: Query<unknown> }) 
         {isApart ? "your distributor's" : "this"} address. Give a version label, and releases can be
         compared in one click.
       </p>
+      {server.caller && (
+        <p class="muted">
+          In place of TOKEN, put one from <code>flarestack token create --role write</code>.
+        </p>
+      )}
       <section class="card column">
         <div class="row">
           <Segments

@@ -4,11 +4,19 @@ const quoted = (text: string) => JSON.stringify(text);
 const forShell = (text: string) => `'${text.replaceAll("'", "'\\''")}'`;
 
 /** `url` has no slash at its end. An empty tenant is left out. */
-export function snippets(url: string, tenant: string): [id: string, title: string, code: string][] {
+export function snippets(
+  url: string,
+  tenant: string,
+  needsToken = false,
+): [id: string, title: string, code: string][] {
   const [address, id] = [quoted(url), quoted(tenant)];
   const ifTenant = (text: string) => (tenant ? text : "");
+  const ifToken = (text: string) => (needsToken ? text : "");
+  const headers = [ifTenant(`X-Scope-OrgID: ${id}`), ifToken("Authorization: Bearer TOKEN")]
+    .filter(Boolean)
+    .join(", ");
   const environment = `export PYROSCOPE_SERVER_ADDRESS=${forShell(url)}
-export PYROSCOPE_APPLICATION_NAME=my-service${ifTenant(`\nexport PYROSCOPE_TENANT_ID=${forShell(tenant)}`)}`;
+export PYROSCOPE_APPLICATION_NAME=my-service${ifTenant(`\nexport PYROSCOPE_TENANT_ID=${forShell(tenant)}`)}${ifToken("\nexport PYROSCOPE_BASIC_AUTH_USER=flarestack PYROSCOPE_BASIC_AUTH_PASSWORD=TOKEN")}`;
   return [
     [
       "",
@@ -17,7 +25,7 @@ export PYROSCOPE_APPLICATION_NAME=my-service${ifTenant(`\nexport PYROSCOPE_TENAN
 pyroscope.Start(pyroscope.Config{
 	ApplicationName: "my-service",
 	ServerAddress:   ${address},
-	Tags:            map[string]string{"version": "1.0.0"},${ifTenant(`\n\tTenantID:        ${id},`)}
+	Tags:            map[string]string{"version": "1.0.0"},${ifTenant(`\n\tTenantID:        ${id},`)}${ifToken('\n\n\tBasicAuthUser:     "flarestack",\n\tBasicAuthPassword: "TOKEN",')}
 })`,
     ],
     [
@@ -28,7 +36,7 @@ pyroscope.Start(pyroscope.Config{
 pyroscope.configure(
     application_name="my-service",
     server_address=${address},
-    tags={"version": "1.0.0"},${ifTenant(`\n    tenant_id=${id},`)}
+    tags={"version": "1.0.0"},${ifTenant(`\n    tenant_id=${id},`)}${ifToken('\n    basic_auth_username="flarestack",\n    basic_auth_password="TOKEN",')}
 )`,
     ],
     [
@@ -49,7 +57,7 @@ pyroscope.init({
   appName: "my-service",
   serverAddress: ${address},
   tags: { version: "1.0.0" },
-  wall: { collectCpuTime: true },${ifTenant(`\n  tenantID: ${id},`)}
+  wall: { collectCpuTime: true },${ifTenant(`\n  tenantID: ${id},`)}${ifToken('\n  basicAuthUser: "flarestack",\n  basicAuthPassword: "TOKEN",')}
 });
 pyroscope.start(); // The first profile comes after a minute.`,
     ],
@@ -63,7 +71,7 @@ use pyroscope::pyroscope::PyroscopeAgentBuilder;
 let backend = pprof_backend(PprofConfig::default(), BackendConfig::default());
 let url = ${address};
 let agent = PyroscopeAgentBuilder::new(url, "my-service", 100, "pyroscope-rs", "2.1.5", backend)
-    .tags(vec![("version", "1.0.0")])${ifTenant(`\n    .tenant_id(${id}.to_string())`)}
+    .tags(vec![("version", "1.0.0")])${ifTenant(`\n    .tenant_id(${id}.to_string())`)}${ifToken('\n    .basic_auth("flarestack", "TOKEN")')}
     .build()?
     .start()?;`,
     ],
@@ -75,7 +83,7 @@ let agent = PyroscopeAgentBuilder::new(url, "my-service", 100, "pyroscope-rs", "
 Pyroscope.configure do |config|
   config.application_name = "my-service"
   config.server_address = ${address}
-  config.tags = { "version" => "1.0.0" }${ifTenant(`\n  config.tenant_id = ${id}`)}
+  config.tags = { "version" => "1.0.0" }${ifTenant(`\n  config.tenant_id = ${id}`)}${ifToken('\n  config.basic_auth_username = "flarestack"\n  config.basic_auth_password = "TOKEN"')}
 end`,
     ],
     [
@@ -101,7 +109,7 @@ receivers:
       grpc:
 exporters:
   otlp_http:
-    endpoint: ${address}${ifTenant(`\n    headers: {X-Scope-OrgID: ${id}}`)}
+    endpoint: ${address}${headers && `\n    headers: {${headers}}`}
 service:
   pipelines:
     profiles:
@@ -112,7 +120,7 @@ service:
       "curl",
       "curl",
       `printf 'main;parse 30\\nmain;render 70\\n' |
-    curl --data-binary @- ${ifTenant(`-H ${forShell(`X-Scope-OrgID: ${tenant}`)} `)}${forShell(`${url}/ingest?name=my-service`)}`,
+    curl --data-binary @- ${ifToken("-H 'Authorization: Bearer TOKEN' ")}${ifTenant(`-H ${forShell(`X-Scope-OrgID: ${tenant}`)} `)}${forShell(`${url}/ingest?name=my-service`)}`,
     ],
   ];
 }

@@ -6,6 +6,8 @@ import { join } from "node:path";
 import { expect } from "@playwright/test";
 import { encode, type Profile } from "./otlp";
 
+export const PROGRAM = process.env.FLARESTACK ?? "../../../build/bin/flarestack";
+
 /** A real `flarestack serve`, on a free loopback port. */
 export class Server {
   url = "";
@@ -15,8 +17,7 @@ export class Server {
 
   constructor(flags: string[]) {
     const own = ["--listen", "127.0.0.1:0", "--data-dir", this.folder, "--retention", "0"];
-    const program = process.env.FLARESTACK ?? "../../../build/bin/flarestack";
-    this.child = spawn(program, ["serve", ...own, ...flags], { env: {} });
+    this.child = spawn(PROGRAM, ["serve", ...own, ...flags], { env: {} });
     this.child.stderr?.on("data", (data) => {
       this.log += data;
     });
@@ -29,10 +30,14 @@ export class Server {
     return this;
   }
 
-  async push(profiles: Profile[], tenant = "anonymous") {
+  async push(profiles: Profile[], tenant = "anonymous", token = "") {
     const response = await fetch(`${this.url}/v1development/profiles`, {
       method: "POST",
-      headers: { "Content-Type": "application/json", "X-Scope-OrgID": tenant },
+      headers: {
+        "Content-Type": "application/json",
+        "X-Scope-OrgID": tenant,
+        ...(token && { Authorization: `Bearer ${token}` }),
+      },
       body: encode(profiles),
     });
     expect(await response.text()).toBe("{}");
