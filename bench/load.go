@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
+	"syscall"
 	"time"
 
 	"flarestack/bench/server"
@@ -26,7 +28,12 @@ type outcome struct {
 	err     error
 }
 
+// retryable includes a kept connection that the server closed just as it was used again. Should
+// that ever store a request twice, the check of the totals says so.
 func retryable(err error) bool {
+	if errors.Is(err, syscall.EPIPE) || errors.Is(err, syscall.ECONNRESET) || errors.Is(err, io.EOF) {
+		return true
+	}
 	var status *server.StatusError
 	return errors.As(err, &status) &&
 		(status.Status == http.StatusTooManyRequests || status.Status == http.StatusServiceUnavailable)
