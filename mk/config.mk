@@ -27,9 +27,9 @@ LAYERS := base profile formats block symbols net bucket service collect
 SERVICES := $(notdir $(wildcard services/*))
 
 # A component is a folder whose C files, less main.c, make one static archive.
-COMPONENTS := $(wildcard $(LAYERS:%=common/%) services/* scraper cli)
+COMPONENTS := $(wildcard $(LAYERS:%=common/%) services/* scraper bpf-agent cli)
 PROGRAMS := $(patsubst services/%/main.c,flarestack-%,$(wildcard services/*/main.c)) \
-            flarestack-scraper flarestack
+            flarestack-scraper flarestack-agent flarestack
 
 # $(call files_under,FOLDERS,PATTERN)
 files_under = $(if $(wildcard $1),$(sort $(shell find $(wildcard $1) -name node_modules -prune \
@@ -60,7 +60,7 @@ BASE_LDFLAGS := -pthread -pie -Wl,-z,relro,-z,now,-z,noexecstack -Wl,--as-needed
 RAFT_LIBS := $(RAFT_PREFIX)/lib/libraft.a -Wl,--wrap=io_submit,--wrap=io_getevents
 # Debian ships h2o as a shared library only.
 LIBS := $(RAFT_LIBS) -lh2o -lnghttp2 -luv -llz4 -lsqlite3 -lprotobuf-c -lzstd \
-        -ldeflate -lxxhash -ljansson -lyaml -lpcre2-8 -lexpat -lcurl -lresolv \
+        -ldeflate -lxxhash -ljansson -lyaml -lpcre2-8 -lexpat -lcurl -lresolv -lbpf \
         $(if $(filter 1,$(LIBS3)),-ls3) -lssl -lcrypto -lm
 # Static, so that a server that never reads a binary does not load them.
 LIBS += -l:libdw.a -l:libelf.a -l:libiberty.a -l:liblzma.a -lz

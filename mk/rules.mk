@@ -40,13 +40,16 @@ $($1_BIN)/flarestack-%: build/$1/services/%/main.o build/$1/services/%.a \
 $($1_BIN)/flarestack-scraper: build/$1/scraper/main.o $(call archives,$1,scraper $(COMMON))
 	$$(call link,$1)
 
+$($1_BIN)/flarestack-agent: build/$1/bpf-agent/main.o $(call archives,$1,bpf-agent $(COMMON))
+	$$(call link,$1)
+
 $($1_BIN)/flarestack: build/$1/cli/main.o \
                       $(call archives,$1,cli scraper $(SERVICES:%=services/%) $(COMMON))
 	$$(call link,$1)
 endef
 
 $(foreach c,$(COMPONENTS) tests/unit/support,\
-    $(eval $c_SOURCES += $(filter-out $c/main.c,$(call files_under,$c,*.c))))
+    $(eval $c_SOURCES += $(filter-out $c/main.c %.bpf.c,$(call files_under,$c,*.c))))
 proto_SOURCES := $(PROTO_SOURCES)
 
 $(call remember,build/version,$(VERSION) $(COMMIT))
@@ -63,7 +66,7 @@ build/gen/proto/%.pb-c.c build/gen/proto/%.pb-c.h: proto/%.proto | build/deps-ch
 	$(Q)protoc-c -Iproto -I. -I/usr/include --c_out=build/gen/proto $<
 
 C_FOLDERS := $(COMPONENTS) tests examples bench
-C_SOURCES := $(call files_under,$(C_FOLDERS),*.c)
+C_SOURCES := $(filter-out %.bpf.c,$(call files_under,$(C_FOLDERS),*.c))
 
 compile_commands.json: $(C_SOURCES) build/release/flags
 	$(Q)scripts/compile-commands $(CC) $(call compile_flags,release) -- $(C_SOURCES) >$@

@@ -65,3 +65,12 @@ void keyed_remove(struct keyed *table, struct keyed_entry *entry)
         *table = (struct keyed){0};
     }
 }
+
+void keyed_move_last(struct keyed *table, struct keyed_entry *entry, uint64_t key)
+{
+    /* Counted twice meanwhile, so that the table keeps its slots and adding cannot fail. */
+    table->count++;
+    keyed_remove(table, entry);
+    table->count--;
+    keyed_add(table, entry, key);
+}

@@ -31,6 +31,9 @@ bool keyed_add(struct keyed *table, struct keyed_entry *entry, uint64_t key);
 /* A table that is empty again holds no memory. */
 void keyed_remove(struct keyed *table, struct keyed_entry *entry);
 
+/* Makes it the latest arrival, under a key that no other entry has. */
+void keyed_move_last(struct keyed *table, struct keyed_entry *entry, uint64_t key);
+
 /* Declares `item` as each entry in turn. The body may remove that entry, and no other. */
 #define KEYED_EACH(type, item, table)                                                  \
     for (typeof(type) *(item) = (void *)(table)->first, *item##_next;                  \

@@ -18,7 +18,8 @@ enum profile_field {
 };
 enum {
     SAMPLE_LOCATIONS = 1,
-    SAMPLE_VALUES
+    SAMPLE_VALUES,
+    SAMPLE_LABELS
 };
 enum {
     LOCATION_LINES = 4
@@ -143,7 +144,7 @@ static void put_location(struct writer *w, uint32_t location)
     wire_end(w->out, mark);
 }
 
-static void put_sample(struct writer *w, const struct stack_value *sample)
+static void put_sample(struct writer *w, const struct stack_value *sample, struct labels labels)
 {
     size_t mark = wire_begin(w->out, OUT_SAMPLE);
     size_t list = wire_begin(w->out, SAMPLE_LOCATIONS);
@@ -158,6 +159,11 @@ static void put_sample(struct writer *w, const struct stack_value *sample)
     wire_end(w->out, list);
     wire_put_tag(w->out, SAMPLE_VALUES, WIRE_VARINT);
     buffer_varint(w->out, (uint64_t)sample->value);
+    for (size_t i = 0; i < labels.count; i++) {
+        uint32_t name = text_index(w, labels.items[i].name);
+        uint32_t value = text_index(w, labels.items[i].value);
+        PUT_NUMBERS(w->out, SAMPLE_LABELS, name, value);
+    }
     wire_end(w->out, mark);
 }
 
@@ -211,8 +217,9 @@ bool pprof_write(struct buffer *out, const struct stack_set *set, const struct p
         return arena_error(&scratch, err);
 
     put_header(&w, header);
-    VEC_EACH(sample, &set->samples)
-        put_sample(&w, sample);
+    for (size_t i = 0; i < set->samples.count; i++)
+        put_sample(&w, &set->samples.items[i],
+                   header->sample_labels ? header->sample_labels[i] : (struct labels){0});
     VEC_EACH(location, &w.used_locations)
         put_location(&w, *location);
     VEC_EACH(text, &w.strings.keys)

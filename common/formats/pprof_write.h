@@ -12,6 +12,7 @@ struct pprof_header {
     int64_t time_ns;
     int64_t duration_ns;
     int64_t period;
+    const struct labels *sample_labels; /* Optional: for each of the samples, written as text. */
 };
 
 /* Appends to `out`, and takes scratch memory from its arena. Fails with the arena's error. */

@@ -29,3 +29,6 @@ struct process_config {
  * which has no peers to be told of and defaults for where data goes. */
 size_t process_flags(unsigned needs, bool together, const char *default_listen,
                      struct flag out[PROCESS_MAX_FLAGS]);
+
+/* Applies a value of --log-level. */
+void process_set_log_level(const char *name);

@@ -20,7 +20,7 @@
 #define MIN_MEMORY_TOGETHER_BYTES (128 * MIB)
 #define MAX_DESCRIPTORS ((rlim_t)1 << 20)
 
-static void set_log_level(const char *name)
+void process_set_log_level(const char *name)
 {
     static const char *const names[] = {[LOG_LEVEL_DEBUG] = "debug",
                                         [LOG_LEVEL_INFO] = "info",
@@ -185,7 +185,7 @@ bool process_setup(struct process *process, struct err *err)
 {
     const struct process_config *config = &process->config;
     struct service_context *shared = &process->shared;
-    set_log_level(config->log_level);
+    process_set_log_level(config->log_level);
     regex_set_step_limit((uint32_t)MIN(config->regex_steps, UINT32_MAX));
     shared->in_process = process->together;
     shared->multitenancy = config->multitenancy;

@@ -1,0 +1,46 @@
+/* split SECONDS: spends three quarters of that much CPU time below heavy(), and one below light(),
+ * on the first thread and on another. */
+#include <pthread.h>
+#include <stdlib.h>
+
+#include "tests/agent/work.h"
+
+#define ROUNDS 37000
+
+static double seconds;
+
+KEPT static void burn(uint64_t rounds)
+{
+    spin(rounds);
+}
+
+KEPT static void heavy(void)
+{
+    burn(3 * ROUNDS);
+    NO_TAIL_CALL();
+}
+
+KEPT static void light(void)
+{
+    burn(ROUNDS);
+    NO_TAIL_CALL();
+}
+
+KEPT static void *work(void *unused)
+{
+    while (cpu_seconds() < seconds) {
+        heavy();
+        light();
+    }
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    seconds = argc > 1 ? atof(argv[1]) : 1;
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, work, NULL) != 0)
+        return 1;
+    work(NULL);
+    return pthread_join(thread, NULL);
+}
