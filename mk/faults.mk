@@ -17,13 +17,16 @@ define run_faults
     --folder $(FAULTS_DIR)/$1-$(SEED) $2
 endef
 
-.PHONY: test-faults bench-failover soak test-faults-asan test-faults-tsan test-rules
+.PHONY: test-faults test-upgrade bench-failover soak test-faults-asan test-faults-tsan test-rules
 
 test-faults: ## Hold a cluster to its promises through FAULTS=200 random faults; SEED and ONLY pick them
 	$(call run_faults,random,--count $(FAULTS) --only $(ONLY))
 
 bench-failover: ## Kill KILLS=20 leaders and restart every process; fail if writes pause for over 3 s
 	$(call run_faults,failover,--count $(KILLS) --timed)
+
+test-upgrade: ## Upgrade a cluster from the executables in FROM=<folder>, and fail no push or query
+	$(call run_faults,failover,--count 1 --upgrade-from $(abspath $(or $(FROM),$(error give FROM=<folder>))))
 
 soak: ## Show that memory and descriptors stay flat through MINUTES=30 of load
 	$(call run_faults,soak,--minutes $(MINUTES))

@@ -143,7 +143,9 @@ static void close_channels(void *data)
 {
     struct farewell *farewell = data;
     rpc_http_close_idle(farewell->peers);
-    farewell->finished = farewell->peers->channel_count == 0;
+    if (farewell->peers->pulse)
+        rpc_cancel(farewell->peers, farewell->peers->pulse);
+    farewell->finished = farewell->peers->channel_count == 0 && !farewell->peers->pulse;
 }
 
 void peers_free(struct peers *peers)

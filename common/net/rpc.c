@@ -119,6 +119,8 @@ static void attempt(struct rpc_progress *progress)
                    call->attempt_timeout_ms < (progress->deadline_ns - now_ns) / NS_PER_MS;
     progress->wake_ns =
         limited ? now_ns + call->attempt_timeout_ms * NS_PER_MS : progress->deadline_ns;
+    progress->pulse_ns =
+        call->checks_pulse && !progress->peers->server ? now_ns + RPC_PULSE_NS : INT64_MAX;
     progress->peers->carrier->start(progress);
 }
 
@@ -178,6 +180,8 @@ static void check(struct rpc_progress *progress, int64_t now_ns)
     } else if (progress->attempting) {
         if (now_ns >= progress->wake_ns)
             give_up_attempt(progress);
+        else if (now_ns >= progress->pulse_ns)
+            rpc_pulse_check(progress);
     } else if (now_ns >= progress->deadline_ns) {
         if (!progress->err.code)
             err_format(&progress->err, ERR_TIMEOUT, "no time was left to call the %s",

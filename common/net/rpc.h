@@ -57,6 +57,7 @@ struct rpc_call {
     uint64_t key;
     uint32_t attempts;          /* At most; 0 is 1. */
     int64_t attempt_timeout_ms; /* Gives up on a silent peer. 0: only the deadline does. */
+    bool checks_pulse;          /* Also after three seconds, if the peer shows no sign of life. */
     struct peer peer; /* If set, gets the first attempt. Afterwards: who got the last one. */
 
     /* For rpc_start(). Fires exactly once, never inside that call; `err` is NULL on success.

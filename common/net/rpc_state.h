@@ -3,6 +3,7 @@
  *     peers.c      who the peers are, and their ranking
  *     rpc.c        a call: its attempts, pauses and deadline
  *     rpc_http.c   one attempt over the network; rpc_local.c, one in memory
+ *     rpc_pulse.c  whether a silent peer is alive
  *
  * Only for the loop's thread, except where a lock is named. */
 #pragma once
@@ -15,6 +16,7 @@
 
 #define PEERS_MAX_PER_NAME 256
 #define RPC_ROUND_PEERS 16
+#define RPC_PULSE_NS NS_PER_SECOND
 
 struct rpc_progress;
 
@@ -52,6 +54,7 @@ struct peers {
     LIST_HEAD(, rpc_progress) calls;
     struct timer tick;
     bool ticking;
+    struct rpc_call *pulse; /* The one check that is under way. */
 
     TAILQ_HEAD(, channel) idle_channels; /* The latest first. */
     size_t channel_count;
@@ -82,8 +85,9 @@ struct rpc_progress {
     size_t tried_count;
 
     bool attempting;
-    int64_t wake_ns; /* When the attempt is given up, or the pause ends. */
-    void *attempt;   /* The carrier's. */
+    int64_t wake_ns;  /* When the attempt is given up, or the pause ends. */
+    int64_t pulse_ns; /* When its peer is next checked, or INT64_MAX. */
+    void *attempt;    /* The carrier's. */
 
     struct err err; /* The latest failure. */
 };
@@ -93,6 +97,10 @@ void rpc_attempt_done(struct rpc_progress *progress, const struct err *err);
 
 /* How long the peer is given for this attempt. At least 1. */
 int64_t rpc_attempt_left_ms(const struct rpc_progress *progress);
+
+/* Starts a check of the attempt's peer, unless one is under way. If the peer fails it, the attempts
+ * there whose pulse_ns has passed are given up. */
+void rpc_pulse_check(const struct rpc_progress *progress);
 
 /* Records how a call to that peer went. Any thread. */
 void peers_report(struct peers *peers, const struct peer *peer, bool healthy);

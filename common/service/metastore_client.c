@@ -110,6 +110,8 @@ bool metastore_call(struct metastore_client *client, struct arena *arena, const 
                 .deadline_ns = deadline_ns,
                 .attempts = RPC_UNTIL_DEADLINE,
                 .attempt_timeout_ms = attempt_timeout_ms(path),
+                /* A poll is silent by design. */
+                .checks_pulse = strcmp(path, METASTORE_SERVICE "PollJob") != 0,
                 .done = call_on_done,
                 .data = &call},
         .client = client,

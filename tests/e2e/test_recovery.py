@@ -3,6 +3,7 @@
 import base64
 import re
 import shutil
+import signal
 import time
 
 import pytest
@@ -19,10 +20,12 @@ from harness.storage import (
     push_at,
     put_back,
     segments,
+    try_query,
     why_not_ready,
 )
 from test_metastore import Replicas
 
+ATTEMPTS = "flarestack_rpc_attempts_total"
 DELETE_ALL = ("admin", "delete", "--from", "1", "--to", "now", "--selector")
 
 
@@ -95,6 +98,15 @@ def test_restored_replicas_adopt_segments_though_their_first_leader_dies(launch,
     leader_among(cluster.metastores).kill()
     proxy.heal()
     assert cluster.client.stacks() == names
+
+
+def test_another_clusters_index_gives_no_answer(launch):
+    ours, theirs = launch(Serve), launch(Serve)
+    theirs.client.push({"theirs": 1}).check()
+    ours.command += ["--bucket", theirs.bucket.url]
+    ours.restart(wait=False)
+    wait_for(lambda: why_not_ready(ours) or ours.is_ready(), "it to listen")
+    assert "flarestack admin rebuild" in try_query(ours.client).text
 
 
 def garble(pattern):
@@ -183,6 +195,33 @@ def test_a_leader_whose_log_hangs_gives_way(launch, bad_machine, tmp_path):
     leader_among(replicas.all[1:])
     (tmp_path / "stall").unlink()
     assert replicas.keys() == keys
+
+
+def test_a_frozen_backend_or_leader_holds_no_query_up(launch):
+    cluster = launch(Cluster, backends=2, flags={"query-frontend": ["--query-timeout", "1h"]})
+    cluster.client.push({"main": 1}).check()
+    for frozen in [*cluster.backends, leader_among(cluster.metastores)]:
+        assert cluster.client.stacks() == {"main": 1}
+        frozen.signal(signal.SIGSTOP)
+        assert cluster.client.stacks() == {"main": 1}
+        frozen.signal(signal.SIGCONT)
+    for peer in "query-backend", "metastore":
+        assert cluster.frontend.metric(ATTEMPTS, service=peer, code="timeout") >= 2
+
+
+def test_a_backend_that_is_only_slow_keeps_its_unit(launch, minio):
+    proxy = launch(FaultProxy, minio.address)
+    bucket = minio.bucket(via=proxy.address)
+    cluster = launch(Cluster, bucket, metastores=1, backends=2, flags={"metastore": NO_COMPACTION})
+    cluster.client.push({"main": 1}).check()
+
+    def answer_after_some_checks(exchange):
+        wait_for(lambda: cluster.frontend.metric(ATTEMPTS, code="not_found") >= 4)
+        exchange.relay(exchange.forward())
+
+    proxy.inject(answer_after_some_checks, "GET", "/segments/", times=1)
+    assert cluster.client.stacks() == {"main": 1}
+    assert sum(b.metric("flarestack_backend_units_total") for b in cluster.backends) == 1
 
 
 def test_dead_objects_do_not_wait_for_a_time_from_a_wrong_clock(launch, bad_machine, tmp_path):

@@ -138,6 +138,7 @@ static bool launch(struct dispatch *d, struct plan_unit unit, struct err *err)
         .attempts = ROUNDS * (uint32_t)d->backend_count,
         /* A backend that hangs must leave time for another. */
         .attempt_timeout_ms = d->backend_count > 1 ? MAX(left_ms / 2, 1) : 0,
+        .checks_pulse = d->backend_count > 1,
         .done = flight_on_done,
         .data = flight,
     };

@@ -32,6 +32,7 @@ def read_options() -> argparse.Namespace:
     add("--only", nargs="*", default=[], metavar="KIND[:TARGET]", help="of the random faults")
     add("--longest", type=float, default=12, help="seconds that a fault is held")
     add("--timed", action="store_true", help="fail a failover that takes over 3 s")
+    add("--upgrade-from", type=Path, help="executables to run until a rolling restart")
     add("--minutes", type=float, default=30, help="of the soak")
     return parser.parse_args()
 
@@ -41,7 +42,7 @@ def main() -> int:
     network.enter_namespaces()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     options.folder.mkdir(parents=True)
-    rig = Rig(options.folder)
+    rig = Rig(options.folder, options.upgrade_from)
     rig.start()
     pause = {"random": 0.25, "failover": 0.05, "soak": 0.5}[options.scenario]
     load = Load(rig, options.seed, retries=options.scenario != "failover", pause=pause)

@@ -42,15 +42,18 @@ class Load:
         self._stopping = threading.Event()
         self._abandoned = False
         self._futures = []
+        self._let_down_by = {}  # By thread: where its last attempt failed.
         self._latest = {"push": -1.0, "query": -1.0}  # When the latest success began.
 
     def now(self) -> float:
         return time.monotonic() - self._origin
 
     def _call(self, operation, tenant, path, message, chance, seconds):
-        """One attempt, through a load balancer. None after a failure."""
+        """One attempt; a retry goes elsewhere, as through a load balancer. None on failure."""
         role = "distributor" if operation == "push" else "query-frontend"
-        address = chance.choice([node for node in self.rig.of(role) if node.in_service]).address
+        addresses = [node.address for node in self.rig.of(role) if node.in_service]
+        let_down = self._let_down_by.pop(threading.get_ident(), None)
+        address = chance.choice([a for a in addresses if a != let_down] or addresses)
         headers = {"Connect-Timeout-Ms": str(seconds * 1000)}
         began = self.now()
         try:
@@ -62,6 +65,7 @@ class Load:
             status, why = reply.status, reply.text[:400]
         except UNREACHABLE as error:
             status, why = 0, repr(error)
+        self._let_down_by[threading.get_ident()] = address
         self.history.failures.append(Failure(operation, status, why, began, self.now()))
         return None
 

@@ -222,6 +222,7 @@ def restart_gracefully(rig: Rig, node: Node) -> None:
     node.in_service = False
     status = node.stop()
     assert status == 0, f"{node.name} ended with {status} on SIGTERM:\n{node.log()[-3000:]}"
+    node.upgrade()
     node.start()
     node.in_service = True
 

@@ -81,12 +81,19 @@ class Node(Process):
         address = f"{self.host}:{PORT}"
         # `env` comes last, so that only the server meets the shim.
         shim = ["env", f"LD_PRELOAD={rig.shim}", f"BAD_MACHINE={self.machine}"]
-        command = [*enter, *shim, executable(f"flarestack-{role}"), "--listen", address]
+        self._program = executable(f"flarestack-{role}")
+        self._program_at = len(enter) + len(shim)
+        first = rig.earlier_release / self._program.name if rig.earlier_release else self._program
+        command = [*enter, *shim, first, "--listen", address]
         env = rig.bucket.env | {
             "ASAN_OPTIONS": "verify_asan_link_order=0",
             "TSAN_OPTIONS": "second_deadlock_stack=1",
         }
         super().__init__(command, rig.folder / f"{self.name}.log", address, env)
+
+    def upgrade(self) -> None:
+        """From its next start on, it runs the build under test."""
+        self.command[self._program_at] = str(self._program)
 
     def get(self, path: str) -> client.Response | None:
         try:
@@ -103,8 +110,8 @@ class Node(Process):
 
 
 class Rig:
-    def __init__(self, folder: Path, signature: str = "v4"):
-        self.folder = folder
+    def __init__(self, folder: Path, earlier_release: Path | None = None):
+        self.folder, self.earlier_release = folder, earlier_release
         self.network = Network()
         self.scratch = Path("/run/rig")
         self.scratch.mkdir()
@@ -116,7 +123,7 @@ class Rig:
         self.minio = Minio(self.bucket_disk.path)
         self.minio.log_path = folder / "minio.log"
         self.proxy = FaultProxy(folder, self.minio.address, host=ROUTER)
-        self.bucket = self.minio.bucket(signature, via=self.proxy.address)
+        self.bucket = self.minio.bucket(via=self.proxy.address)
 
         self.nodes = [
             Node(self, role, number + 1) for role, count in ROLES.items() for number in range(count)

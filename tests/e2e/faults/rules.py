@@ -21,7 +21,6 @@ STORAGE = "block/storage_test.c::"
 DELETION = "test_admin.py::test_a_deletion_hides_at_once_erases_later_and_catches_late_arrivals"
 BUCKET_FIRST = "test_admin.py::test_nothing_is_hidden_before_the_bucket_knows"
 BACKUP = "test_rebuild.py::test_a_restored_backup_catches_up_with_the_bucket_first"
-FOREIGN = "test_rebuild.py::test_a_metastore_leaves_another_clusters_bucket_alone"
 COMPLETE_SET = "test_rebuild.py::test_only_a_complete_set_of_outputs_replaces_its_sources"
 COLLECTED = "test_recovery.py::test_a_segment_that_was_collected_before_its_commit_is_stored_again"
 
@@ -87,7 +86,7 @@ CLAUSES = [
         META + "standing.c",
         "    if (!same)\n",
         "    if (!same)\n        return true;\n    if (false)\n",
-        FOREIGN + "[True]",
+        "test_recovery.py::test_another_clusters_index_gives_no_answer",
     ),
     Clause(
         "2-a-displaced-metastore-stops",
