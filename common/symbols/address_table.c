@@ -76,15 +76,6 @@ static bool read_place(struct reader *in, uint64_t previous, struct address_page
            reader_index(in, PAGE_MAX_BYTES, &out->plain_bytes) && reader_u64(in, &out->checksum);
 }
 
-static bool checksum_holds(struct bytes data, uint64_t seed, uint64_t checksum)
-{
-#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
-    return true;
-#else
-    return hash_bytes(data, seed) == checksum;
-#endif
-}
-
 bool address_table_open(struct arena *arena, struct bytes in, struct address_table *out,
                         struct err *err)
 {
@@ -96,7 +87,7 @@ bool address_table_open(struct arena *arena, struct bytes in, struct address_tab
     struct address_table table = {.size_bytes = size};
     uint32_t machine, count;
     if (in.size < size ||
-        !checksum_holds(body, hash_bytes(bytes_slice(in, 0, 16), 0), elf_number(in.data + 16, 8)) ||
+        hash_bytes(body, hash_bytes(bytes_slice(in, 0, 16), 0)) != elf_number(in.data + 16, 8) ||
         !read_id(&head, table.ids.gnu, sizeof table.ids.gnu) ||
         !read_id(&head, table.ids.go, sizeof table.ids.go) ||
         !read_id(&head, table.ids.htlhash, sizeof table.ids.htlhash) ||
@@ -217,7 +208,7 @@ static bool read_runs(struct reader *in, struct address_page *page, uint64_t end
 bool address_page_open(struct arena *arena, const struct address_page_place *place,
                        struct bytes stored, struct address_page **out, struct err *err)
 {
-    if (stored.size != place->stored_bytes || !checksum_holds(stored, 0, place->checksum))
+    if (stored.size != place->stored_bytes || hash_bytes(stored, 0) != place->checksum)
         return damaged("a page", err);
     struct address_page *page = ARENA_NEW(arena, struct address_page);
     uint8_t *plain = arena_alloc(arena, place->plain_bytes);

@@ -57,7 +57,8 @@ static void append(const char *text, size_t size, void *data)
 {
     struct output *output = data;
     size_t fits = MIN(size, sizeof output->text - output->size);
-    memcpy(output->text + output->size, text, fits);
+    if (fits)
+        memcpy(output->text + output->size, text, fits);
     output->size += fits;
     if (fits == size)
         return;

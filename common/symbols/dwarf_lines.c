@@ -129,11 +129,14 @@ static enum step step(struct program *program, uint8_t opcode, struct dwarf_line
 
 static bool add_row(struct arena *arena, struct dwarf_line row, struct dwarf_lines *out)
 {
-    struct dwarf_line *last = out->list.count ? &out->list.items[out->list.count - 1] : NULL;
-    if (!last || last->end != row.start || last->file != row.file || last->line != row.line)
-        return VEC_PUSH(arena, &out->list, row);
-    last->end = row.end;
-    return true;
+    if (out->list.count) {
+        struct dwarf_line *last = &out->list.items[out->list.count - 1];
+        if (last->end == row.start && last->file == row.file && last->line == row.line) {
+            last->end = row.end;
+            return true;
+        }
+    }
+    return VEC_PUSH(arena, &out->list, row);
 }
 
 bool dwarf_lines_read(struct arena *arena, struct bytes in, dwarf_code_check *is_code,
