@@ -31,6 +31,10 @@ struct http_call {
      * start or cancel calls. False ends the call with `err`. */
     bool (*on_data)(struct http_call *call, struct err *err);
 
+    /* Optional. Makes it a POST of body.size bytes that are not in memory: it gives exactly those
+     * that are asked for, or false to fail the call. */
+    bool (*read_body)(struct http_call *call, uint64_t offset, void *out, size_t size);
+
     struct buffer response; /* The caller gives it an arena. */
     int status;
     bool new_connection;

@@ -211,7 +211,7 @@ static void set_transport(struct preparation *p, const struct http_call *call)
     SET(p, MAXREDIRS, (long)HTTP_MAX_REDIRECTS);
     if (call->slow)
         SET(p, BUFFERSIZE, SLOW_BUFFER_BYTES);
-    if (!call->body.data)
+    if (!call->body.data && !call->read_body)
         SET(p, UPLOAD_BUFFERSIZE, SMALLEST_UPLOAD_BUFFER_BYTES);
     if (!settings->proxy_from_environment) {
         SET(p, PROXY, settings->proxy_url ? settings->proxy_url : "");
@@ -225,6 +225,27 @@ static void set_transport(struct preparation *p, const struct http_call *call)
         SET(p, HTTP_VERSION,
             (long)(call->grpc || settings->http2 ? CURL_HTTP_VERSION_2TLS : CURL_HTTP_VERSION_1_1));
     }
+}
+
+static size_t on_read(char *out, size_t size, size_t count, void *data)
+{
+    struct http_transfer *transfer = data;
+    struct http_call *call = transfer->call;
+    size = MIN(size * count, call->body.size - transfer->body_offset);
+    if (!call->read_body(call, transfer->body_offset, out, size))
+        return CURL_READFUNC_ABORT;
+    transfer->body_offset += size;
+    return size;
+}
+
+/* libcurl starts again when a connection that it reused turns out to be closed. */
+static int on_seek(void *data, curl_off_t offset, int origin)
+{
+    struct http_transfer *transfer = data;
+    if (offset || origin != SEEK_SET)
+        return CURL_SEEKFUNC_CANTSEEK;
+    transfer->body_offset = 0;
+    return CURL_SEEKFUNC_OK;
 }
 
 bool http_request_prepare(struct http_transfer *transfer, const char *token, struct err *err)
@@ -247,7 +268,15 @@ bool http_request_prepare(struct http_transfer *transfer, const char *token, str
     for (size_t i = 0; i < COUNT_OF(call->headers); i++)
         if (call->headers[i])
             append(&p, &transfer->headers, call->headers[i]);
-    if (call->body.data) {
+    if (call->read_body) {
+        transfer->body_offset = 0;
+        SET(&p, POST, 1L);
+        SET(&p, READFUNCTION, on_read);
+        SET(&p, READDATA, transfer);
+        SET(&p, SEEKFUNCTION, on_seek);
+        SET(&p, SEEKDATA, transfer);
+    }
+    if (call->body.data || call->read_body) {
         append(&p, &transfer->headers, "Expect:");
         SET(&p, POSTFIELDSIZE_LARGE, (curl_off_t)call->body.size);
         SET(&p, POSTFIELDS, (const char *)call->body.data);

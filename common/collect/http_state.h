@@ -26,7 +26,8 @@ struct http_transfer {
     struct curl_slist *connect_to;
     struct curl_slist *secrets;
     bool doomed;
-    struct err *failure; /* Why we ended it. */
+    struct err *failure;  /* Why we ended it. */
+    uint64_t body_offset; /* For read_body. */
     char curl_error[CURL_ERROR_SIZE];
 
     struct http_transfer **waits_at; /* The link to it in a list of those that wait for a token. */
