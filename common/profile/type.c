@@ -1,5 +1,7 @@
 #include "common/profile/type.h"
 
+#include "common/profile/profiler.h"
+
 #define ID_PARTS 5
 
 /* In name order, with the part of the ID that each shows. */
@@ -90,9 +92,13 @@ bool profile_type_labels(struct arena *arena, struct bytes id, struct labels ser
 
 struct bytes profile_type_label(struct bytes id, struct labels series, struct bytes name)
 {
-    if (bytes_has_prefix(name, BYTES("__")))
-        for (size_t i = 0; i < COUNT_OF(derived); i++)
-            if (bytes_equal(name, derived[i].name))
-                return derived_value(id, series, derived[i].part);
+    if (!bytes_has_prefix(name, BYTES("__")))
+        return labels_get(series, name);
+    for (size_t i = 0; i < COUNT_OF(derived); i++)
+        if (bytes_equal(name, derived[i].name))
+            return derived_value(id, series, derived[i].part);
+    if ((bytes_equal(name, BYTES(PROFILER_OWN_SERVICE)) && profiler_of(series) == PROFILER_OWN) ||
+        (bytes_equal(name, BYTES(PROFILER_AGENT_SERVICE)) && profiler_of(series) == PROFILER_AGENT))
+        return labels_get(series, LABEL_SERVICE);
     return labels_get(series, name);
 }

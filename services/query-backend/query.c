@@ -4,6 +4,7 @@
 
 #include "common/base/hash.h"
 #include "common/base/sort.h"
+#include "common/profile/profiler.h"
 #include "common/profile/regex.h"
 
 /* How far from its row's time the stretch that a snapshot stands for can reach. */
@@ -203,6 +204,16 @@ static bool survives_sampling(struct query *q, const struct scan_piece *piece)
     return !sampled.size || (q->wire->include_stripped && bytes_equal(sampled, BYTES("true")));
 }
 
+static unsigned profilers_of(const struct scan_piece *piece)
+{
+    uint32_t own = piece->series;
+    struct id_list series = piece->sum ? piece->sum->series : (struct id_list){&own, 1};
+    unsigned profilers = 0;
+    for (uint32_t i = 0; i < series.count; i++)
+        profilers |= profiler_of(piece->dataset->series.items[series.items[i]].labels);
+    return profilers;
+}
+
 static bool relay_takes_sum(void *context, const struct dataset *dataset, const struct sum *sum)
 {
     const struct relay *relay = context;
@@ -242,6 +253,7 @@ static bool relay_piece(void *context, const struct scan_piece *piece, struct er
     if (!survives_sampling(q, piece))
         return true;
     q->kind = MAX(q->kind, piece->kind);
+    q->profilers |= profilers_of(piece);
     relay->used_sums |= piece->sum != NULL;
     if (query_is_mean(q) && !relay->used_sums &&
         !coverage_add(&q->covered, snapshot_stretch(piece)))

@@ -47,6 +47,7 @@ struct query {
     struct scan_stats stats;
     enum type_kind kind;
     bool sampled;
+    unsigned profilers;      /* Of enum profiler. */
     struct coverage covered; /* For a mean. */
 };
 

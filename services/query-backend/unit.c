@@ -62,6 +62,7 @@ static void keep_stats(struct unit *unit, const struct query *query)
     stats->bucket_bytes = unit->reads.bucket_bytes;
     stats->bucket_reads = unit->reads.bucket_reads;
     stats->sampled = query->sampled;
+    stats->profilers = query->profilers;
     stats->kind = query->kind;
 }
 

@@ -89,6 +89,7 @@ static void add_stats(struct query_stats *to, const Backend__Stats *from)
     to->bucket_bytes += from->bucket_bytes;
     to->bucket_reads += from->bucket_reads;
     to->sampled |= from->sampled;
+    to->profilers |= from->profilers;
     if (from->kind <= TYPE_SNAPSHOT)
         to->kind = MAX(to->kind, (enum type_kind)from->kind);
 }

@@ -51,6 +51,7 @@ struct query_stats {
     int64_t elapsed_ns;
     bool sampled;        /* Write-path sampling dropped profiles from a series that was read. */
     enum type_kind kind; /* Of the profiles that were read. */
+    unsigned profilers;  /* Likewise: bits of enum profiler. */
 };
 
 struct engine_context {

@@ -34,6 +34,20 @@ static bool read_side(struct diff_side *side, const Api__View *view, struct err 
            err_set(err, ERR_INVALID, "%s", why->message);
 }
 
+/* A difference between two profilers is not a change in the service. So a side that had the choice
+ * follows the other. */
+static bool match_profilers(struct diff_side *side, const struct diff_side *other,
+                            const Api__View *view, struct err *err)
+{
+    struct source *source = &side->source;
+    unsigned wanted = other->source.profilers;
+    if (!source->overlap.service_count || !wanted || wanted == PROFILER_BOTH ||
+        source->overlap.chosen == wanted)
+        return true;
+    source->overlap = (struct overlap){.preferred = wanted};
+    return read_side(side, view, err);
+}
+
 bool diff_read(struct api_call *call, const Api__Selection *base_selection,
                const Api__Selection *head_selection, const Api__View *view, struct diff_side *base,
                struct diff_side *head, struct err *err)
@@ -51,7 +65,8 @@ bool diff_read(struct api_call *call, const Api__Selection *base_selection,
                        BYTES_ARG(base->source.selection.type_id),
                        BYTES_ARG(head->source.selection.type_id));
     return (read_side(base, view, err) || err_wrap(err, "base")) &&
-           (read_side(head, view, err) || err_wrap(err, "head"));
+           (read_side(head, view, err) || err_wrap(err, "head")) &&
+           match_profilers(head, base, view, err) && match_profilers(base, head, view, err);
 }
 
 double diff_share_scale(const struct diff_side *side)

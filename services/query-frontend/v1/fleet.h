@@ -32,6 +32,8 @@ static inline bool fleet_adds_up(const struct fleet_part *part, const struct sou
 /* Once a part has been read: if it has the type of `whole`, that learns its kind. */
 static inline void fleet_learn_kind(struct source *whole, const struct fleet_part *part)
 {
+    if (part->source.overlap.service_count > whole->overlap.service_count)
+        whole->overlap = part->source.overlap; /* For its note. */
     if (part->set_apart || !bytes_equal(part->source.selection.type_id, whole->selection.type_id))
         return;
     whole->type.kind = part->source.type.kind;

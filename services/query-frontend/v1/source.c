@@ -199,25 +199,58 @@ struct question {
     struct stack_set *stacks;
     struct series_result *series;
     struct series_options series_options;
+    struct event_result *spans;
     struct search_result *search;
     struct bytes expression;
 };
 
-static bool ask_once(struct source *source, struct question *q, struct err *err)
+static bool ask_engine(struct source *source, const struct selection *selection, struct question *q,
+                       struct err *err)
 {
     struct engine *engine = source->call->frontend->engine;
     struct engine_context *context = &source->call->context;
-    const struct selection *selection = &source->selection;
     context->stats.kind = TYPE_DELTA;
+    context->stats.profilers = 0;
     q->tree_options.aggregation = q->series_options.aggregation = source->aggregation;
     if (q->tree)
         return engine_tree(engine, context, selection, &q->tree_options, q->tree, err);
     if (q->stacks)
         return engine_stacks(engine, context, selection, source->aggregation, q->stacks, err);
+    if (q->spans)
+        return engine_events(engine, context, selection, EVENTS_SPANS, (struct text_list){0},
+                             q->spans, err);
     if (q->series)
         return engine_series(engine, context, selection, &q->series_options, q->series, err);
     return engine_search(engine, context, selection, q->expression, source->aggregation, q->search,
                          err);
+}
+
+/* Whoever selects or splits by the profiler gets all that they asked for. */
+static bool names_profiler(const struct source *source, const struct question *q)
+{
+    struct text_list names = q->tree ? q->tree_options.root_labels : q->series_options.group_by;
+    bool named = false;
+    for (size_t i = 0; i < names.count; i++)
+        named |= bytes_equal(names.items[i], BYTES(PROFILER_LABEL));
+    for (size_t i = 0; i < source->selector.count; i++)
+        named |= bytes_equal(source->selector.matchers[i].name, BYTES(PROFILER_LABEL));
+    return named;
+}
+
+static bool ask_once(struct source *source, struct question *q, struct err *err)
+{
+    const struct query_stats *stats = &source->call->context.stats;
+    struct selection selection = source->selection;
+    bool named = names_profiler(source, q), known = overlap_holds(&source->overlap, &selection);
+    if ((known && !named &&
+         !overlap_apply(source->call->arena, &source->overlap, &selection, err)) ||
+        !ask_engine(source, &selection, q, err))
+        return false;
+    source->profilers = stats->profilers;
+    if (named || known || source->profilers != PROFILER_BOTH)
+        return true;
+    return overlap_find(source->call, &selection, &source->overlap, err) &&
+           (!source->overlap.service_count || ask_once(source, q, err));
 }
 
 /* No one aggregation is right for profiles that add up and profiles that repeat one another. */
@@ -300,6 +333,11 @@ bool source_search(struct source *source, struct bytes expression, struct search
                    struct err *err)
 {
     return ask(source, (struct question){.search = out, .expression = expression}, err);
+}
+
+bool source_spans(struct source *source, struct event_result *out, struct err *err)
+{
+    return ask_once(source, &(struct question){.spans = out}, err);
 }
 
 bool source_total(struct source *source, int64_t *total, bool *empty, struct err *err)

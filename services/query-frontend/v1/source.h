@@ -11,6 +11,7 @@
 #pragma once
 
 #include "services/query-frontend/v1/catalog.h"
+#include "services/query-frontend/v1/overlap.h"
 
 struct profile_file;
 
@@ -26,6 +27,9 @@ struct source {
     bool type_unknown;            /* None fitted, and one that matches nothing stands in. */
     enum aggregation aggregation; /* It follows the kind, unless one was asked for. */
     bool range_cut;               /* By the tenant's lookback. */
+
+    struct overlap overlap;
+    unsigned profilers; /* Of enum profiler: whose profiles the latest answer was made from. */
 };
 
 bool source_open(struct api_call *call, const Api__Selection *asked, struct source *out,
@@ -59,6 +63,9 @@ bool source_series(struct source *source, struct series_options options, struct 
 /* Stored profiles only. */
 bool source_search(struct source *source, struct bytes expression, struct search_result *out,
                    struct err *err) MUST_USE;
+
+/* Stored profiles only. */
+bool source_spans(struct source *source, struct event_result *out, struct err *err) MUST_USE;
 
 /* The total of all that is selected. */
 bool source_total(struct source *source, int64_t *total, bool *empty, struct err *err) MUST_USE;

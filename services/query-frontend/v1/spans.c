@@ -60,9 +60,7 @@ bool api_list_spans(struct api_call *call, const Api__ListSpansRequest *in,
     int64_t total = 0;
     if (!source_open(call, in->selection, &source, err) ||
         !source_check_stored(&source, "a list of spans", err) ||
-        !engine_events(call->frontend->engine, &call->context, &source.selection, EVENTS_SPANS,
-                       (struct text_list){0}, &result, err) ||
-        !join_events(&result, &total, err))
+        !source_spans(&source, &result, err) || !join_events(&result, &total, err))
         return false;
 
     out->span_count = (uint32_t)result.count;

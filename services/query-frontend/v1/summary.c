@@ -72,7 +72,7 @@ static bool add_notes(const struct source *source, Api__Summary *summary, struct
     struct arena *arena = source->call->arena;
     struct bytes rival =
         type_name_rival(bytes_of(source->asked->type), source->type_ids, source->selection.type_id);
-    char *notes[5];
+    char *notes[6];
     size_t count = 0;
     if (rival.size)
         notes[count++] =
@@ -84,6 +84,8 @@ static bool add_notes(const struct source *source, Api__Summary *summary, struct
         notes[count++] = "Sampling dropped some of these profiles as they arrived.";
     if (!source->file && source->type.kind != TYPE_DELTA && source->aggregation == AGGREGATE_SUM)
         notes[count++] = "These profiles repeat one another, so their sum grows with their number.";
+    if (source->overlap.service_count)
+        notes[count++] = overlap_note(arena, &source->overlap);
     if (source->file && profile_file_note(source->file)[0])
         notes[count++] = profile_file_note(source->file);
     for (size_t i = 0; i < count; i++)

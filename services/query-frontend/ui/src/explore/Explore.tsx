@@ -8,6 +8,7 @@ import { Answer, Notes } from "../parts/Answer";
 import { PlaceSelect } from "../parts/controls";
 import { type ExportItem, ExportMenu } from "../parts/ExportMenu";
 import { FilterChips, FilterMenu } from "../parts/Filters";
+import { ProfilerSelect } from "../parts/Profiler";
 import { SourcePicker, TypePicker, useLabelNames } from "../parts/pickers";
 import { SelectorInput } from "../parts/SelectorInput";
 import { boxesOf, CallGraph } from "./CallGraph";
@@ -126,6 +127,7 @@ export function Explore({ at }: { at: Place }) {
         {!at.file && (summary?.type?.kind || at.aggregation) && (
           <PlaceSelect label="Over time" name="aggregation" options={AGGREGATIONS} />
         )}
+        {!at.file && <ProfilerSelect labels={labels} />}
         <SelectorInput
           label="Label selector"
           value={at.selector}

@@ -38,10 +38,10 @@ export const withLabel = (selector: string, name: string, value: string, operato
 
 export const withoutLabel = (selector: string, name: string) => replaceMatchers(selector, name, []);
 
-/** The value that the selector demands of a label, if it does. */
-export function labelIn(selector: string, name: string): string | undefined {
+/** The value that the selector demands of a label, or with "!=" forbids, if it does. */
+export function labelIn(selector: string, name: string, wanted = "="): string | undefined {
   for (const [, label = "", operator, value = ""] of selector.matchAll(new RegExp(MATCHER, "gs")))
-    if (unquote(label) === name && operator === "=") return unquote(value);
+    if (unquote(label) === name && operator === wanted) return unquote(value);
   return undefined;
 }
 
