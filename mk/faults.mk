@@ -17,7 +17,7 @@ define run_faults
     --folder $(FAULTS_DIR)/$1-$(SEED) $2
 endef
 
-.PHONY: test-faults test-upgrade bench-failover soak test-faults-asan test-faults-tsan test-rules
+.PHONY: test-faults test-upgrade bench-failover soak test-faults-asan test-faults-tsan test-rules one-case
 
 test-faults: ## Hold a cluster to its promises through FAULTS=200 random faults; SEED and ONLY pick them
 	$(call run_faults,random,--count $(FAULTS) --only $(ONLY))
@@ -33,19 +33,18 @@ soak: ## Show that memory and descriptors stay flat through MINUTES=30 of load
 
 test-faults-asan test-faults-tsan: test-faults-%: ## The short runs of `make test`, under a sanitizer
 	@scripts/deps install build test
-	@$(SUBMAKE) e2e T=test_faults BIN=build/$*/bin
+	@$(SUBMAKE) one-case CASE=tests/e2e/test_faults.py BIN=build/$*/bin
 
 test-rules: ## Switch off each rule that keeps a promise, and see a test fail; K picks some by name
 	@scripts/deps install build test
 	@$(TEST_ENV) PYTHONPATH=tests/e2e /usr/bin/python3 -m faults.mutate $(K)
 
-# What faults/mutate.py calls. MUTANT is a folder with a mutant.c, whose object takes the place of
-# the archives' member with the same symbols.
-.PHONY: one-case
-
+# Unlike e2e, it builds only the cluster's executables.
 one-case: $$(CLUSTER)
-	@$(TEST_ENV) BIN=$(BIN) $(PYTEST) -q '$(CASE)'
+	@$(TEST_ENV) BIN=$(BIN) $(PYTEST) -q $(PYTEST_FLAGS) '$(CASE)'
 
+# For faults/mutate.py. MUTANT is a folder with a mutant.c, whose object takes the place of the
+# archives' member with the same symbols.
 ifdef MUTANT
 $(MUTANT)/%.o: private FILE_FLAGS := -w
 $(MUTANT)/%.o: $(MUTANT)/mutant.c | $(PROTO_HEADERS)

@@ -25,4 +25,4 @@ def test_one_fault_of_each_kind_breaks_no_promise(tmp_path):
 
 
 def test_a_client_that_never_retries_outlasts_a_leader_and_a_rolling_restart(tmp_path):
-    run(tmp_path, "failover", "--count", 2)
+    run(tmp_path, "failover", "--count", 2, "--seed", 2)

@@ -26,7 +26,7 @@ def read_options() -> argparse.Namespace:
     add = parser.add_argument
     add("scenario", choices=SCENARIOS)
     add("--folder", type=Path, required=True, help="a new one, for the logs and the history")
-    add("--seed", type=int, default=1)
+    add("--seed", type=int, default=1, help="an odd one adds the cluster secret, TLS and a token")
     add("--count", type=int, default=200, help="faults, or leaders to kill")
     add("--each-kind", action="store_const", dest="count", const=len(KINDS), help="as the count")
     add("--only", nargs="*", default=[], metavar="KIND[:TARGET]", help="of the random faults")
@@ -40,17 +40,19 @@ def read_options() -> argparse.Namespace:
 def main() -> int:
     options = read_options()
     network.enter_namespaces()
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     options.folder.mkdir(parents=True)
-    rig = Rig(options.folder, options.upgrade_from)
+    guarded = options.seed % 2 == 1 and not options.upgrade_from
+    rig = Rig(options.folder, guarded, options.upgrade_from)
     rig.start()
     pause = {"random": 0.25, "failover": 0.05, "soak": 0.5}[options.scenario]
     load = Load(rig, options.seed, retries=options.scenario != "failover", pause=pause)
-    print(f"{options.scenario} with seed {options.seed}; logs are in {options.folder}", flush=True)
+    how = "with" if guarded else "without"
+    print(f"Seed {options.seed}, {how} TLS and secrets. Logs are in {options.folder}", flush=True)
     problems = []
     try:
         SCENARIOS[options.scenario](rig, load, options)
-    except AssertionError:
+    except (AssertionError, KeyboardInterrupt):
         problems.append(traceback.format_exc(-2))
         problems += [f"{node.name}: {why}" for node in rig.nodes if (why := node.why_not_ready())]
     history = load.history

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import itertools
+import json
 import random
 import threading
 import time
@@ -51,21 +52,23 @@ class Load:
     def _call(self, operation, tenant, path, message, chance, seconds):
         """One attempt; a retry goes elsewhere, as through a load balancer. None on failure."""
         role = "distributor" if operation == "push" else "query-frontend"
-        addresses = [node.address for node in self.rig.of(role) if node.in_service]
+        nodes = [node for node in self.rig.of(role) if node.in_service]
         let_down = self._let_down_by.pop(threading.get_ident(), None)
-        address = chance.choice([a for a in addresses if a != let_down] or addresses)
-        headers = {"Connect-Timeout-Ms": str(seconds * 1000)}
+        node = chance.choice([node for node in nodes if node is not let_down] or nodes)
+        encoding = "json" if isinstance(message, dict) else "proto"
+        body = json.dumps(message).encode() if encoding == "json" else message
+        headers = {"Content-Type": f"application/{encoding}", "Connect-Timeout-Ms": seconds * 1000}
+        headers |= {"X-Scope-OrgID": tenant} if tenant else {}
         began = self.now()
         try:
-            sender = client.Client(address, address, tenant)
-            reply = sender.rpc(path, message, headers, timeout=seconds + 1)
+            reply = node.request("POST", path, body, headers, seconds + 1)
             if reply.status == 200:
                 self._latest[operation] = max(self._latest.get(operation, 0), began)
                 return reply
             status, why = reply.status, reply.text[:400]
         except UNREACHABLE as error:
             status, why = 0, repr(error)
-        self._let_down_by[threading.get_ident()] = address
+        self._let_down_by[threading.get_ident()] = node
         self.history.failures.append(Failure(operation, status, why, began, self.now()))
         return None
 
@@ -140,7 +143,7 @@ class Load:
             "folded": (api.SERVICE + "Export", chosen | {"format": "FORMAT_FOLDED"}),
             "series": (api.SERVICE + "GetSeries", chosen | {"stepNs": HOUR}),
             "Pyroscope's flame graph": (
-                "SelectMergeStacktraces",
+                client.QUERIER + "SelectMergeStacktraces",
                 {"profileTypeID": pprof.CPU, "labelSelector": selection.selector()}
                 | client.time_range(
                     selection.from_ns // MILLISECOND, selection.to_ns // MILLISECOND

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 
 from faults.network import ROUTER, Network, run
-from harness import client
+from harness import access, client
 from harness.deployments import Minio
 from harness.faults import FaultProxy
 from harness.processes import PATIENCE_SECONDS, Process, wait_for
@@ -35,11 +35,12 @@ FLAGS = {
         *["--retention", f"{RETENTION_DAYS}d", "--compaction-delay", "2s"],
         *["--compaction-lease", "3s", "--delete-delay", "2s", "--orphan-interval", "4s"],
     ],
-    "query-backend": ["--query-cache-size", "1MiB"],
+    "query-backend": ["--query-cache-size", "4MiB"],
     "distributor": ["--multitenancy", "--shutdown-delay", "1s"],
     "query-frontend": ["--multitenancy", "--shutdown-delay", "1s"],
 }
 
+PUBLIC = ("distributor", "query-frontend")
 UNREACHABLE = (OSError, http.client.HTTPException)
 SANITIZER_REPORT = re.compile(r"(?:ERROR|WARNING): \w+Sanitizer.*|runtime error:.*")
 
@@ -70,10 +71,28 @@ class Disk:
         run("mount", "--options-mode", "ignore", "-o", "remount,size=4g", self.path)
 
 
+class Guard:
+    """The cluster secret between the services, and TLS and a token for their clients."""
+
+    def __init__(self, folder: Path):
+        self.secret = access.new_secret(folder / "cluster-secret")
+        self.authority = access.Authority(folder)
+        self.context = self.authority.context()
+        self.tokens = access.Tokens(folder)
+        self.token = self.tokens.create("admin", "*")
+
+    def flags(self, node: "Node") -> list:
+        flags = ["--cluster-secret-file", self.secret]
+        if node.role in PUBLIC:
+            flags += [*self.tokens.flags, *self.authority.server_flags(node.name, node.host)]
+        return flags
+
+
 class Node(Process):
     def __init__(self, rig: "Rig", role: str, number: int):
         self.role, self.number, self.name = role, number, f"{role}-{number}"
         self.host, enter = rig.network.add_machine(self.name)
+        self.guard = rig.guard if role in PUBLIC else None
         self.in_service = True  # As a load balancer sees it.
         self.machine = rig.scratch / self.name  # What shims/bad_machine.c obeys.
         self.machine.mkdir()
@@ -95,11 +114,21 @@ class Node(Process):
         """From its next start on, it runs the build under test."""
         self.command[self._program_at] = str(self._program)
 
+    def request(self, method, path, body=None, headers=None, timeout=2) -> client.Response:
+        if not self.guard:
+            return client.request(self.address, method, path, body, headers, timeout)
+        headers = access.bearer(self.guard.token) | (headers or {})
+        return access.https(self.guard.context, self.address, method, path, body, headers, timeout)
+
     def get(self, path: str) -> client.Response | None:
         try:
-            return client.request(self.address, "GET", path, timeout=2)
+            return self.request("GET", path)
         except UNREACHABLE:
             return None
+
+    def is_ready(self) -> bool:
+        assert self.running, f"{self.name} ended with {self.popen.poll()}:\n{self.log()[-3000:]}"
+        return not self.why_not_ready()
 
     def why_not_ready(self) -> str:
         reply = self.get("/ready")
@@ -110,7 +139,7 @@ class Node(Process):
 
 
 class Rig:
-    def __init__(self, folder: Path, earlier_release: Path | None = None):
+    def __init__(self, folder: Path, guarded: bool, earlier_release: Path | None):
         self.folder, self.earlier_release = folder, earlier_release
         self.network = Network()
         self.scratch = Path("/run/rig")
@@ -119,6 +148,7 @@ class Rig:
         source = ROOT / "tests/e2e/shims/bad_machine.c"
         run("gcc", "-D_GNU_SOURCE", "-O2", "-shared", "-fPIC", "-o", self.shim, source)
 
+        self.guard = Guard(self.scratch) if guarded else None
         self.bucket_disk = Disk(self.scratch / "minio")
         self.minio = Minio(self.bucket_disk.path)
         self.minio.log_path = folder / "minio.log"
@@ -130,6 +160,7 @@ class Rig:
         ]
         for node in self.nodes:
             node.command += map(str, [*self._wiring(node), *FLAGS.get(node.role, [])])
+            node.command += map(str, self.guard.flags(node) if self.guard else [])
 
     def of(self, role: str) -> list[Node]:
         return [node for node in self.nodes if node.role == role]
@@ -189,10 +220,15 @@ class Rig:
         self.proxy.requests.clear()
 
     def admin(self, *arguments: str) -> subprocess.CompletedProcess:
-        url = f"http://{self.of('query-frontend')[0].address}"
+        address = self.of("query-frontend")[0].address
+        env = {"FLARESTACK_URL": f"http://{address}"}
+        if self.guard:
+            env["FLARESTACK_URL"] = f"https://{address}"
+            env["FLARESTACK_TOKEN"] = self.guard.token
+            env["FLARESTACK_CA_FILE"] = str(self.guard.authority.path)
         return subprocess.run(
-            [executable("flarestack"), "admin", *arguments, "--url", url],
-            env=clean_environment(),
+            [executable("flarestack"), "admin", *arguments],
+            env=clean_environment(env),
             capture_output=True,
             text=True,
             timeout=3 * PATIENCE_SECONDS,

@@ -73,17 +73,17 @@ class Authority:
         subprocess.run(command, check=True, capture_output=True)
         return certificate, key
 
-    def issue(self, name):
-        """The paths of a certificate for loopback, and of its key."""
+    def issue(self, name, ip="127.0.0.1"):
+        """The paths of a certificate for localhost and `ip`, and of its key."""
         return self._make(
             name,
             *["-CA", self.path, "-CAkey", self.key],
-            *["-addext", "subjectAltName=DNS:localhost,IP:127.0.0.1"],
+            *["-addext", f"subjectAltName=DNS:localhost,IP:{ip}"],
             *["-addext", "basicConstraints=critical,CA:FALSE"],
         )
 
-    def server_flags(self, name="server"):
-        certificate, key = self.issue(name)
+    def server_flags(self, name="server", ip="127.0.0.1"):
+        certificate, key = self.issue(name, ip)
         return ["--tls-cert-file", certificate, "--tls-key-file", key]
 
     def context(self, identity=None):
@@ -94,8 +94,8 @@ class Authority:
         return context
 
 
-def https(context, address, method, path, body=None, headers=None):
-    connection = http.client.HTTPSConnection(address, timeout=PATIENCE_SECONDS, context=context)
+def https(context, address, method, path, body=None, headers=None, timeout=PATIENCE_SECONDS):
+    connection = http.client.HTTPSConnection(address, timeout=timeout, context=context)
     try:
         connection.request(method, path, body, headers or {})
         reply = connection.getresponse()
