@@ -20,14 +20,25 @@ extern const struct command ready_command;
 extern const struct command token_create_command;
 extern const struct command token_list_command;
 extern const struct command token_revoke_command;
+extern const struct command symbols_upload_command;
+extern const struct command symbols_list_command;
+extern const struct command symbols_missing_command;
+extern const struct command symbols_delete_command;
 extern const struct command completion_command;
 
 const struct command *const commands[] = {
-    &serve_command,        &services_command,      &labels_command,       &top_command,
-    &tree_command,         &series_command,        &search_command,       &diff_command,
-    &export_command,       &pgo_command,           &upload_command,       &admin_settle_command,
-    &admin_delete_command, &admin_inspect_command, &admin_verify_command, &admin_rebuild_command,
-    &ready_command,        &token_create_command,  &token_list_command,   &token_revoke_command,
+    &serve_command,          &services_command,
+    &labels_command,         &top_command,
+    &tree_command,           &series_command,
+    &search_command,         &diff_command,
+    &export_command,         &pgo_command,
+    &upload_command,         &symbols_upload_command,
+    &symbols_list_command,   &symbols_missing_command,
+    &symbols_delete_command, &admin_settle_command,
+    &admin_delete_command,   &admin_inspect_command,
+    &admin_verify_command,   &admin_rebuild_command,
+    &ready_command,          &token_create_command,
+    &token_list_command,     &token_revoke_command,
     &completion_command,
 };
 

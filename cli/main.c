@@ -4,6 +4,7 @@
 
 #include "cli/command.h"
 #include "common/base/version.h"
+#include "services/query-backend/query_backend.h"
 
 #define EXIT_USAGE 2
 #define TYPED_BYTES 128
@@ -117,6 +118,7 @@ static int dispatch(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
+    extractor_become_if_asked(argc, argv);
     int status = dispatch(argc - 1, argv + 1);
     /* Output that was cut short, by a full disk for one, must not pass for a success. */
     if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS) {

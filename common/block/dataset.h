@@ -100,6 +100,12 @@ struct row {
     int64_t totals[MAX_COLUMNS];
 };
 
+/* A binary with frames that frame_is_coarse(). */
+struct coarse_binary {
+    struct bytes build_id;
+    uint64_t tried; /* The stamp of the symbols that could add nothing to them, or 0. */
+};
+
 struct dataset {
     struct bytes service;
     struct time_range range;
@@ -111,6 +117,7 @@ struct dataset {
     VEC(struct bytes) sources;     /* Source 0 is the unknown one. */
     VEC(struct chunk) chunks;      /* In hour order. */
     VEC(struct sum) sums;          /* Whole ones first, then by hour. */
+    VEC(struct coarse_binary) coarse;
     struct page pages[DATASET_PAGES];
 
     struct object_source source;

@@ -10,6 +10,7 @@ enum {
     GENERAL,
     CHUNKS,
     SUMS,
+    COARSE,
     STREAMS
 };
 enum {
@@ -176,6 +177,10 @@ bool directory_assemble(struct arena *arena, struct dataset *dataset, const char
     write_general(&builder.streams[GENERAL], dataset);
     write_chunks(&builder.streams[CHUNKS], dataset);
     write_sums(&builder.streams[SUMS], dataset);
+    VEC_EACH(binary, &dataset->coarse) {
+        buffer_sized(&builder.streams[COARSE], binary->build_id);
+        buffer_varint(&builder.streams[COARSE], binary->tried);
+    }
     if (!page_seal(&builder, effort, &scratch, &directory, err))
         return false;
 
@@ -351,6 +356,17 @@ static bool read_sums(const struct load *load, struct reader *r)
     return true;
 }
 
+static bool read_coarse(const struct load *load, struct reader *r)
+{
+    for (struct coarse_binary binary; reader_left(r);) {
+        if (!reader_sized(r, &binary.build_id) || !reader_varint(r, &binary.tried))
+            return damaged(load, "a list of binaries is malformed");
+        if (!VEC_PUSH(load->arena, &load->dataset->coarse, binary))
+            return arena_error(load->arena, load->err);
+    }
+    return true;
+}
+
 bool dataset_open(struct arena *arena, const struct object_source *source,
                   const Stored__Dataset *where, struct dataset *out, struct err *err)
 {
@@ -384,5 +400,6 @@ bool dataset_open(struct arena *arena, const struct object_source *source,
         return damaged(&load, "the labels lie outside the dataset's head");
     return labels_page_read(arena, bytes_slice(pages, labels.offset, labels.offset + labels.size),
                             out, err) &&
-           read_chunks(&load, &streams[CHUNKS]) && read_sums(&load, &streams[SUMS]);
+           read_chunks(&load, &streams[CHUNKS]) && read_sums(&load, &streams[SUMS]) &&
+           read_coarse(&load, &streams[COARSE]);
 }

@@ -112,6 +112,12 @@ static enum outcome try_whole(struct work work, struct extent extent, struct err
     if (is_instant(extent.range) && work.count == 1)
         work.options.max_dataset_bytes = SIZE_MAX;
     outcome = attempt(&work, err);
+    if (outcome != DONE && outcome != FAILED && work.options.rename && work.count == 1 &&
+        is_instant(extent.range)) {
+        work.options.rename = NULL;
+        work.options.writer.tried = NULL;
+        outcome = attempt(&work, err);
+    }
     return outcome != DONE && outcome != FAILED && copyable ? copy(&work, err) : outcome;
 }
 

@@ -24,6 +24,12 @@ struct merge_options {
                  struct err *err);
     /* Optional, and called often. Failing it ends the merge. */
     bool (*proceed)(void *context, struct err *err);
+    /* Optional. Does the work of stack_table_import() with better names and sets *renamed, or
+     * else leaves it undone. A profile that fits only without them is merged without. */
+    bool (*rename)(void *context, struct arena *arena, const struct dataset *dataset,
+                   const struct stack_table *table, bool *used, struct symbols *symbols,
+                   uint32_t *stacks, bool *renamed, struct err *err);
+    void *rename_context;
 };
 
 /* Emits nothing when no row is left. `refs` is reordered. */

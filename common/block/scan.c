@@ -189,7 +189,11 @@ static bool scan_dataset(struct pass pass)
     SCOPED_ARENA struct arena scratch = arena_child(pass.arena);
     const struct scan_visitor *visitor = pass.visitor;
     const struct dataset *dataset = &pass.scanned->dataset;
+    struct scan_query query = *pass.query;
+    pass.query = &query;
     pass.arena = pass.space.arena = &scratch;
+    if (visitor->refine && !visitor->refine(visitor->context, dataset, &query.needs, pass.err))
+        return false;
     if (!scanned_plan(&scratch, pass.scanned, pass.query, visitor, &pass.plan, pass.err))
         return false;
     pass.stats->datasets++;

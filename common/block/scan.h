@@ -67,6 +67,9 @@ struct scan_visitor {
     bool (*piece)(void *context, const struct scan_piece *piece, struct err *err);
     bool (*end)(void *context, const struct dataset *dataset, struct arena *scratch,
                 struct err *err);
+
+    /* Comes first for each dataset, and may add SCAN_VARIANTS to its needs. */
+    bool (*refine)(void *context, const struct dataset *dataset, unsigned *needs, struct err *err);
 };
 
 struct scan_stats {

@@ -6,6 +6,7 @@
 #include "common/block/fields.h"
 #include "common/block/rows.h"
 #include "common/block/stack_pages.h"
+#include "common/profile/unnamed.h"
 
 /* A chunk is the least that a query for one series reads: about 100 KB. */
 #define CHUNK_SAMPLES_TARGET (64 * KIB)
@@ -37,6 +38,28 @@ struct writer {
     struct sample_writer samples;
 };
 
+static bool list_coarse(struct writer *w, const struct stack_table *table)
+{
+    const struct writer_options *options = &w->options;
+    bool *listed = NULL;
+    for (const struct frame *f = table->frames; f < table->frames + table->frame_count; f++) {
+        if (!frame_is_coarse(f, table->strings))
+            continue;
+        if (!listed && !(listed = ARENA_ARRAY(&w->arena, bool, table->string_count)))
+            return false;
+        if (listed[f->build_id])
+            continue;
+        listed[f->build_id] = true;
+        struct bytes id = table->strings[f->build_id];
+        struct coarse_binary binary = {
+            .tried = options->tried ? options->tried(options->tried_context, id) : 0};
+        if (!arena_copy(&w->arena, id, &binary.build_id) ||
+            !VEC_PUSH(&w->arena, &w->dataset.coarse, binary))
+            return false;
+    }
+    return true;
+}
+
 bool writer_new(struct arena *arena, const struct writer_options *options,
                 const struct stack_table *table, struct writer **out, struct err *err)
 {
@@ -53,7 +76,7 @@ bool writer_new(struct arena *arena, const struct writer_options *options,
     if (!label_sets_init(&w->series_labels, &w->arena) ||
         !label_sets_init(&w->sample_labels, &w->arena) ||
         !VEC_PUSH(&w->arena, &w->last_carrier, 0) ||
-        !intern_borrow(&w->source_keys, BYTES(""), &unknown))
+        !intern_borrow(&w->source_keys, BYTES(""), &unknown) || !list_coarse(w, table))
         return arena_error(arena, err);
     if (!stack_pages_write(&w->arena, table, options->effort, &w->dataset, err))
         return false;

@@ -13,6 +13,10 @@ struct writer_options {
     struct bytes service;
     enum effort effort;
     const struct sum_options *sums; /* NULL for none. */
+
+    /* Optional. Gives `tried` for a struct coarse_binary. */
+    uint64_t (*tried)(void *context, struct bytes build_id);
+    void *tried_context;
 };
 
 /* Everything given to a writer must outlive it, but the table and the samples. Its memory counts

@@ -95,7 +95,9 @@ void exchange_release(struct exchange *exchange)
         connection_remove_busy(exchange->connection);
     exchange->connection = NULL;
     exchange->owner = NULL;
-    if (exchange->stage == STAGE_HANDLING)
+    if (exchange->stream.handing)
+        err_format(&exchange->stream.refusal, ERR_CANCELED, "the client went away");
+    if (exchange->stage == STAGE_HANDLING || exchange->stream.handing)
         exchange->request.canceled = true;
     else
         exchange_free(exchange);
@@ -128,6 +130,10 @@ void exchange_refuse(struct exchange *exchange, int http_status, const struct er
 {
     if (exchange->stage >= STAGE_HANDLING)
         return;
+    if (exchange->stream.handing) {
+        exchange->stream.refusal = *err;
+        return;
+    }
     set_stage(exchange, STAGE_HANDLING);
     if (exchange->mounted)
         gate_leave(&exchange->mounted->gate, &exchange->ticket);
@@ -238,9 +244,21 @@ static bool admit_inflation(struct exchange *exchange)
     return true;
 }
 
+static bool hand_over_pieces(struct exchange *exchange)
+{
+    if (exchange->stage != STAGE_READING || !exchange->request.route->take_piece ||
+        exchange->body.size < ROUTE_PIECE_BYTES)
+        return false;
+    set_stage(exchange, STAGE_WAITING);
+    exchange_hand_pieces(exchange);
+    return true;
+}
+
 /* A compressed body queues a second time, for the size that it will have. */
 static void on_body_whole(struct exchange *exchange)
 {
+    if (hand_over_pieces(exchange))
+        return;
     struct gate *gate = &exchange->mounted->gate;
     size_t inflated_bytes = exchange_guess_inflated_size(exchange);
     if (inflated_bytes <= exchange->ticket.size_bytes) {
@@ -263,7 +281,7 @@ static bool admit(struct exchange *exchange)
     set_stage(exchange, STAGE_READING);
     buffer_append(&exchange->body, buffer_bytes(&exchange->early));
     arena_discard(&exchange->head_arena, exchange->early.data, exchange->early.capacity);
-    exchange->early = (struct buffer){0};
+    exchange->early = (struct buffer){&exchange->head_arena};
     if (exchange->ended)
         on_body_whole(exchange);
     return true;
@@ -274,6 +292,8 @@ static size_t expected_bytes(const struct exchange *exchange, struct bytes more)
 {
     if (exchange->ended)
         return exchange->received_bytes;
+    if (exchange->request.route->take_piece)
+        return MIN(MIN(exchange->announced_bytes, wire_limit(exchange)), 2 * ROUTE_PIECE_BYTES);
     if (exchange->announced_bytes != EXCHANGE_UNKNOWN_SIZE)
         return exchange->announced_bytes;
     struct bytes start = exchange->early.size ? buffer_bytes(&exchange->early) : more;
@@ -326,15 +346,15 @@ static void keep_early(struct exchange *exchange, struct bytes data)
     buffer_append(&exchange->early, data);
     if (exchange->early.failed)
         refuse_overloaded(exchange, "too many requests are open");
-    else if (exchange->stage == STAGE_WAITING)
+    else if (exchange->stage == STAGE_WAITING && !exchange->stream.handing)
         exchange->ticket.size_bytes = MAX(exchange->ticket.size_bytes, exchange->early.size);
 }
 
 static void keep(struct exchange *exchange, struct bytes data)
 {
     struct buffer *body = &exchange->body;
-    if (exchange->received_bytes > body->capacity) {
-        size_t capacity = MIN(exchange->received_bytes / 2 * 3 + 1, wire_limit(exchange));
+    if (body->size + data.size > body->capacity) {
+        size_t capacity = MIN((body->size + data.size) / 2 * 3 + 1, wire_limit(exchange));
         if (!reserve_body(exchange, capacity)) {
             refuse_overloaded(exchange, "memory is in use by other requests");
             return;
@@ -342,6 +362,17 @@ static void keep(struct exchange *exchange, struct bytes data)
         gate_enlarge(&exchange->mounted->gate, &exchange->ticket, capacity);
     }
     buffer_append(body, data);
+}
+
+void exchange_read_on(struct exchange *exchange)
+{
+    set_stage(exchange, STAGE_READING);
+    keep(exchange, buffer_bytes(&exchange->early));
+    exchange->early.size = 0;
+    if (exchange->stage == STAGE_READING && exchange->ended)
+        on_body_whole(exchange);
+    else if (!hand_over_pieces(exchange))
+        exchange->transport->resume(exchange);
 }
 
 static bool has_whole_message(const struct exchange *exchange)
@@ -367,6 +398,7 @@ void exchange_feed(struct exchange *exchange, struct bytes data)
         keep(exchange, data);
     else if (exchange->stage < STAGE_READING)
         keep_early(exchange, data);
+    hand_over_pieces(exchange);
     if (has_whole_message(exchange) && exchange->request.route->answers_first_message)
         exchange_end(exchange);
 }
@@ -415,6 +447,8 @@ static void check_body_pace(struct exchange *exchange, int64_t now_ns)
     int64_t waited_ns = exchange->entered_ns - exchange->request.started_ns;
     int64_t allowed_ns = MAX(PACE_GRACE_NS - waited_ns, LEAST_GRACE_NS) +
                          (int64_t)exchange->received_bytes * BODY_NS_PER_BYTE;
+    if (exchange->stream.handed_bytes) /* Each piece starts the clock afresh. */
+        allowed_ns = PACE_GRACE_NS + (int64_t)exchange->body.size * BODY_NS_PER_BYTE;
     /* The first bytes get one period in all, since a trickle of them cannot be evicted otherwise.
      */
     int64_t since_ns =
@@ -441,7 +475,7 @@ void exchange_check_clock(struct exchange *exchange, int64_t now_ns)
                              (int64_t)answer_size(&exchange->answer) * ANSWER_NS_PER_BYTE;
         if (exchange->connection && elapsed_ns > allowed_ns)
             connection_evict(exchange->connection, "slow_reader");
-    } else if (exchange->stage == STAGE_HANDLING) {
+    } else if (exchange->stage == STAGE_HANDLING || exchange->stream.handing) {
         if (now_ns >= exchange->request.deadline_ns)
             exchange->request.canceled = true;
     } else if (!request_alive(&exchange->request, &err)) {

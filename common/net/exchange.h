@@ -97,6 +97,14 @@ struct exchange {
     struct buffer body;
     struct ticket ticket;
 
+    struct {
+        bool handing;        /* Pieces are on the pool. See exchange_stream.c. */
+        size_t handed_bytes; /* From the start of `body`. */
+        struct err failure;  /* That thread's. */
+        struct err refusal;  /* The loop's. */
+        struct pool_task back;
+    } stream;
+
     struct answer answer;
     uint8_t answer_prefix[GRPC_PREFIX_BYTES];
     struct pool_task task;
@@ -141,6 +149,10 @@ size_t exchange_guess_inflated_size(const struct exchange *exchange);
 
 /* Unframes, inflates and decodes the body. Any thread. */
 bool exchange_decode_body(struct exchange *exchange, struct err *err) MUST_USE;
+
+/* Gives the body's whole pieces to the route, and goes on once they have been taken. */
+void exchange_hand_pieces(struct exchange *exchange);
+void exchange_read_on(struct exchange *exchange);
 
 /* Hands the finished answer back to the loop's thread. Any thread. */
 void exchange_post_answer(struct exchange *exchange);

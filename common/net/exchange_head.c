@@ -96,7 +96,8 @@ static void attach(struct exchange *exchange, const struct match *match)
                     : mount->body_limit_bytes      ? mount->body_limit_bytes
                                                    : ROUTE_DEFAULT_BODY_BYTES;
     /* Decoding a body takes at least as much again. */
-    exchange->limit_bytes = MIN(stated, exchange->body_arena.limit_bytes / 2);
+    exchange->limit_bytes =
+        match->route->take_piece ? stated : MIN(stated, exchange->body_arena.limit_bytes / 2);
     exchange->limited_by_memory = exchange->limit_bytes < stated;
 }
 
@@ -178,6 +179,11 @@ static bool read_encodings(struct exchange *exchange, int *http_status, struct e
     exchange->may_gzip = accepts_gzip(request_header(request, accept));
 
     struct bytes name = request_header(request, framed ? "grpc-encoding" : "content-encoding");
+    if (request->route->take_piece && name.size && !text_is(name, "identity")) {
+        *http_status = 415;
+        return err_set(err, ERR_UNIMPLEMENTED, "%s takes no Content-Encoding; send the plain bytes",
+                       request->route->path);
+    }
     if (text_is(name, "gzip") || text_is(name, "x-gzip")) {
         exchange->encoding = ENCODING_GZIP;
     } else if (text_is(name, "zstd")) {

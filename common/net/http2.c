@@ -11,6 +11,7 @@
 
 #define MAX_STREAMS 128
 #define ADMITTED_WINDOW_BYTES (1 << 20)
+#define STREAMED_WINDOW_BYTES (1 << 17) /* It must fit beside the head while a piece is taken. */
 #define CONNECTION_WINDOW_BYTES (16 << 20)
 #define FRAME_BYTES (16 * KIB + 9)
 #define WRITE_BYTES (2 * FRAME_BYTES + KIB)
@@ -78,7 +79,9 @@ static void grant_window(struct stream *stream)
         return;
     if (exchange && exchange->stage == STAGE_READING && !stream->widened &&
         exchange->ticket.size_bytes > NGHTTP2_INITIAL_WINDOW_SIZE) {
-        nghttp2_session_set_local_window_size(session, 0, stream->id, ADMITTED_WINDOW_BYTES);
+        nghttp2_session_set_local_window_size(
+            session, 0, stream->id,
+            exchange->request.route->take_piece ? STREAMED_WINDOW_BYTES : ADMITTED_WINDOW_BYTES);
         stream->widened = true;
     }
     nghttp2_session_consume_stream(session, stream->id, stream->withheld_bytes);

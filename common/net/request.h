@@ -49,6 +49,7 @@ struct request {
     enum codec codec;  /* On a plain route, JSON if the Content-Type says so. */
     struct bytes body; /* Without its framing or Content-Encoding. Not kept for ROUTE_RPC. */
     void *message;     /* For ROUTE_RPC: the decoded input, in the arena. */
+    void *stream;      /* The route's own, from piece to piece. NULL at first. */
 
     int64_t started_ns;   /* Monotonic. */
     int64_t deadline_ns;  /* Monotonic. INT64_MAX if the client set none. */

@@ -15,6 +15,7 @@
 #include <protobuf-c/protobuf-c.h>
 
 #include "common/base/budget.h"
+#include "common/base/bytes.h"
 #include "common/base/pool.h"
 
 struct reply;
@@ -51,6 +52,7 @@ enum route_tenants {
 #define ROUTE_RPC_RAW(path) ROUTE_KIND_RPC, "POST", path, NULL
 
 #define ROUTE_DEFAULT_BODY_BYTES (4 * MIB)
+#define ROUTE_PIECE_BYTES (512 * KIB)
 
 struct route {
     enum route_kind kind;
@@ -74,6 +76,12 @@ struct route {
     /* For a gRPC method that is declared as a stream, and whose clients wait for an answer before
      * they end theirs: the handler runs on the first message, and its answer ends the call. */
     bool answers_first_message;
+
+    /* For a plain route, on a pool, whose body may be larger than memory. It gets each
+     * ROUTE_PIECE_BYTES as they come, one piece at a time, and may keep its state in
+     * request->stream. `handle` then runs with the shorter rest as the body. Failing refuses the
+     * request. If that happens, or the client leaves, `handle` never runs. */
+    bool (*take_piece)(struct request *request, struct bytes piece, struct err *err);
 };
 
 /* A table and what it runs with. A service may mount several. */

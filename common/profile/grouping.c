@@ -16,6 +16,17 @@ static struct bytes with_line(struct bytes name, struct bytes file, uint32_t lin
     return buffer_bytes(scratch);
 }
 
+static struct bytes unnamed_binary(struct bytes name, struct buffer *scratch)
+{
+    struct unnamed unnamed;
+    if (!unnamed_decode(name, &unnamed) || !(unnamed.build_id.size || unnamed.binary.size))
+        return BYTES("-");
+    buffer_printf(scratch, "%zu:", unnamed.build_id.size);
+    buffer_append(scratch, unnamed.build_id);
+    buffer_append(scratch, unnamed.binary);
+    return buffer_bytes(scratch);
+}
+
 bool grouping_name(enum grouping grouping, const struct frame *frame, const struct bytes *strings,
                    struct buffer *scratch, struct bytes *out)
 {
@@ -26,6 +37,8 @@ bool grouping_name(enum grouping grouping, const struct frame *frame, const stru
         *out = strings[frame->file];
     else if (grouping == GROUP_BY_BINARY)
         *out = path_base(strings[frame->binary]);
+    else if (grouping == GROUP_BY_UNNAMED)
+        *out = unnamed_binary(strings[frame->name], scratch);
     else if (!name_display(scratch->arena, strings[frame->name], out))
         return false;
     else if (grouping == GROUP_BY_LINE && (frame->file || frame->line))

@@ -11,12 +11,15 @@ enum grouping {
     GROUP_BY_FILE = 2,
     GROUP_BY_PACKAGE = 3,
     GROUP_BY_BINARY = 4,
+    /* An unnamed frame is "<size of build ID>:<build ID><binary>", and any other is "-". */
+    GROUP_BY_UNNAMED = 5,
 };
 
 /* Whether it looks at more of a frame than its name. */
 static inline bool grouping_needs_detail(enum grouping grouping)
 {
-    return grouping != GROUP_BY_FUNCTION && grouping != GROUP_BY_PACKAGE;
+    return grouping != GROUP_BY_FUNCTION && grouping != GROUP_BY_PACKAGE &&
+           grouping != GROUP_BY_UNNAMED;
 }
 
 /* Whether a run of frames that are called alike is one node. */

@@ -22,6 +22,16 @@ static inline bool name_is_unnamed(struct bytes name)
     return name.size && name.data[0] == 0xff;
 }
 
+/* A frame that was named from a symbol table: debug information may add lines and inlined calls. */
+static inline bool frame_is_coarse(const struct frame *frame, const struct bytes *strings)
+{
+    return !frame->line && frame->build_id && !frame->inlined &&
+           (frame->address_kind == ADDRESS_ELF_VIRTUAL ||
+            frame->address_kind == ADDRESS_FILE_OFFSET) &&
+           !name_is_unnamed(strings[frame->name]) &&
+           !bytes_equal(strings[frame->kind], BYTES("kernel"));
+}
+
 void unnamed_encode(const struct unnamed *unnamed, struct buffer *out);
 
 /* False for an ordinary name. The result borrows `name`. */

@@ -2,6 +2,7 @@
 
 #include "common/base/sort.h"
 #include "common/block/merge.h"
+#include "services/compaction-worker/job_symbols.h"
 #include "services/compaction-worker/outputs.h"
 
 #define MAX_INPUT_BYTES (24 * MIB)
@@ -141,6 +142,11 @@ static bool merge_tenant(struct run *run, struct dataset_ref *refs, size_t count
         .emit = emit,
         .proceed = proceed,
     };
+    __attribute__((cleanup(job_symbols_release))) struct job_symbols symbols = {
+        run->setup->bucket, run->setup->metastore, tenant};
+    job_symbols_init(&symbols, run->arena);
+    if (visibility->symbol_generation)
+        job_symbols_apply(&symbols, &options);
     while (next_window(run, refs, count, options.range.to_ns, &options.range))
         if (!merge_window(run, refs, count, &options, err))
             return false;

@@ -7,10 +7,13 @@
 #include "common/bucket/bucket.h"
 #include "proto/flarestack/metastore/v1/metastore.pb-c.h"
 
+struct metastore_client;
+
 struct job_setup {
     struct bucket *bucket;
     struct sum_options sums;
-    const atomic_bool *abandoned; /* Ends the job with ERR_CANCELED. */
+    const atomic_bool *abandoned;       /* Ends the job with ERR_CANCELED. */
+    struct metastore_client *metastore; /* For tenants that have symbols. */
 };
 
 struct job_result {

@@ -121,7 +121,8 @@ static void set_job(struct runner *runner, const Meta__Job *job)
 static bool run_under_lease(struct runner *runner, struct arena *arena, const Meta__Job *job,
                             struct job_result *result, struct err *err)
 {
-    struct job_setup setup = {runner->config.bucket, runner->config.sums, &runner->abandoned};
+    struct job_setup setup = {runner->config.bucket, runner->config.sums, &runner->abandoned,
+                              runner->polls};
     pthread_t keeper;
     set_job(runner, job);
     bool kept = pthread_create(&keeper, NULL, keep_lease, runner) == 0;

@@ -4,6 +4,7 @@
 #include "common/bucket/keys.h"
 #include "services/metastore/apply.h"
 #include "services/metastore/plan.h"
+#include "services/metastore/symbol_files.h"
 
 #define MAX_PROBLEMS 100
 
@@ -48,6 +49,7 @@ Meta__Visibility *lookup_visibility(struct db *db, struct arena *arena, const ch
     visibility->cutoff = lookup_cutoff(db, tenant);
     visibility->last_deletion = (uint64_t)DB_NUMBER(
         db, 0, "SELECT last_deletion FROM tenants WHERE name = ?", DB_TEXT(tenant));
+    visibility->symbol_generation = symbol_files_generation(db, tenant);
     VEC(Stored__Deletion *) deletions = {0};
     DB_EACH(row, db,
             "SELECT d.id, selector, from_time, to_time, created FROM tenants t JOIN deletions d"

@@ -6,6 +6,7 @@
 #include "services/metastore/lookup.h"
 #include "services/metastore/record_file.h"
 #include "services/metastore/standing.h"
+#include "services/metastore/symbol_files.h"
 
 /* An epoch ends early after this many, since the index remembers each until it is closed. */
 #define EPOCH_DELETED_KEYS 20000
@@ -41,7 +42,8 @@ static bool sweep_page(void *data, struct arena *arena, const struct bucket_page
 {
     struct sweep *sweep = data;
     State__Keys orphans = STATE__KEYS__INIT;
-    if (!pick_orphans(sweep, arena, page, &orphans, err))
+    if (!pick_orphans(sweep, arena, page, &orphans, err) ||
+        (sweep->closed_epoch && !symbol_files_sweep(sweep->core, arena, page, err)))
         return false;
     sweep->collected += orphans.n_keys;
     return !orphans.n_keys ||

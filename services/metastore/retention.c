@@ -5,6 +5,7 @@
 #include "services/metastore/lookup.h"
 #include "services/metastore/record_file.h"
 #include "services/metastore/standing.h"
+#include "services/metastore/symbol_files.h"
 
 #define STEPS_PER_PERIOD 100
 #define MAX_STEP_NS (10 * NS_PER_MINUTE)
@@ -99,8 +100,14 @@ bool retention_by_age(struct core *core, bool exact, struct err *err)
             age->target_ns = now_ns - period_ns;
     }
     bool moved;
-    return move_cutoffs(core, &arena, &ages, &moved, err);
+    return move_cutoffs(core, &arena, &ages, &moved, err) && symbol_files_expire(core, err);
 }
+
+/* What --retention-size counts, by age: blocks, and symbols by when they were put. */
+#define KEPT                                                                                     \
+    " FROM (SELECT max_time, size FROM objects o JOIN tenants t ON t.id = o.tenant"              \
+    " WHERE max_time >= cutoff UNION ALL SELECT modified, CAST(description AS INT) FROM records" \
+    " WHERE kind = '" SYMBOLS_KIND "')"
 
 /* Segments are not counted. They shrink manyfold within a minute, and a burst of them must not
  * cost old data. Nor are blocks that a job is about to drop. */
@@ -108,16 +115,12 @@ static int64_t cutoff_that_fits(struct core *core)
 {
     STATE_LOCK(core->state);
     struct db *db = core->state->db;
-    uint64_t size_bytes = (uint64_t)DB_NUMBER(db, 0,
-                                              "SELECT sum(size) FROM objects o JOIN tenants t ON "
-                                              "t.id = o.tenant WHERE max_time >= cutoff");
+    uint64_t size_bytes = (uint64_t)DB_NUMBER(db, 0, "SELECT sum(size)" KEPT);
     if (size_bytes <= core->config.retention_bytes)
         return NO_CUTOFF;
     int64_t latest_ns = clock_now_ns() - NEWEST_KEPT_NS;
     int64_t cutoff_ns = NO_CUTOFF;
-    DB_EACH(row, db,
-            "SELECT max_time, size FROM objects o JOIN tenants t ON t.id = o.tenant"
-            " WHERE max_time >= cutoff AND max_time < ? ORDER BY max_time",
+    DB_EACH(row, db, "SELECT max_time, size" KEPT " WHERE max_time < ? ORDER BY max_time",
             DB_INT(latest_ns)) {
         cutoff_ns = db_int(&row, 0) + 1;
         size_bytes -= db_uint(&row, 1);
@@ -140,7 +143,8 @@ bool retention_by_size(struct core *core, bool *moved, struct err *err)
         return false;
     VEC_EACH(age, &ages)
         age->target_ns = cutoff_ns;
-    if (!move_cutoffs(core, &arena, &ages, moved, err))
+    if (!move_cutoffs(core, &arena, &ages, moved, err) ||
+        !symbol_files_drop_before(core, cutoff_ns, err))
         return false;
     log_info("metastore", "dropped the profiles before %s, to stay within --retention-size",
              clock_format(cutoff_ns, (char[CLOCK_TEXT_BYTES]){0}));

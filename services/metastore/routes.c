@@ -7,6 +7,7 @@
 #include "services/metastore/orphans.h"
 #include "services/metastore/retention.h"
 #include "services/metastore/settle.h"
+#include "services/metastore/symbol_files.h"
 #include "services/metastore/tenant_records.h"
 
 #define LARGE_BODY_BYTES (33 * MIB)
@@ -127,7 +128,13 @@ ANSWER(get_retention, GUARD_PUSH, meta__get_retention_response)
 
 ANSWER(query, GUARD_LOCKED, meta__query_response)
 {
-    return lookup_query(replica->core.state->db, arena, input, output, err);
+    if (!lookup_query(replica->core.state->db, arena, input, output, err))
+        return false;
+    /* Backends' caches outlive a rebuild, after which a generation could come again. */
+    uint64_t *generation = &((Meta__QueryResponse *)output)->visibility->symbol_generation;
+    if (*generation)
+        *generation = (*generation ^ replica->core.state->header.index_id) | 1;
+    return true;
 }
 
 ANSWER(list_services, GUARD_LOCKED, meta__list_services_response)
@@ -148,6 +155,21 @@ ANSWER(list_objects, GUARD_LOCKED, meta__list_objects_response)
 ANSWER(get_record, GUARD_CAUGHT_UP, meta__get_record_response)
 {
     return tenant_records_get(&replica->core, arena, input, output, err);
+}
+
+ANSWER(find_symbols, GUARD_LOCKED, meta__find_symbols_response)
+{
+    return symbol_files_find(replica->core.state->db, arena, input, output, err);
+}
+
+ANSWER(put_symbols, GUARD_CAUGHT_UP, meta__put_symbols_response)
+{
+    return symbol_files_put(&replica->core, arena, input, output, err);
+}
+
+ANSWER(delete_symbols, GUARD_CAUGHT_UP, meta__delete_symbols_response)
+{
+    return symbol_files_delete(&replica->core, arena, input, output, err);
 }
 
 ANSWER(list_records, GUARD_CAUGHT_UP, meta__list_records_response)
@@ -266,6 +288,7 @@ static const struct route read_routes[] = {
     INDEX(ListTenants, list_tenants, "List tenants."),
     INDEX(ListObjects, list_objects, "List objects."),
     INDEX(ListRecords, list_records, "List a tenant's records."),
+    INDEX(FindSymbols, find_symbols, "Say which binaries have symbols."),
     INDEX(CompleteJob, complete_job, "Swap a job's sources for its outputs.", LARGE_BODY_BYTES),
     INDEX(FailJob, fail_job, "Give a job up."),
     INDEX(ConfirmDeleted, confirm_deleted, "Forget keys that have been deleted."),
@@ -276,6 +299,8 @@ static const struct route slow_routes[] = {
     INDEX(GetRecord, get_record, "Read a record."),
     INDEX(PutRecord, put_record, "Store a record.", LARGE_BODY_BYTES),
     INDEX(DeleteRecord, delete_record, "Delete a record."),
+    INDEX(PutSymbols, put_symbols, "Record a binary's symbols."),
+    INDEX(DeleteSymbols, delete_symbols, "Delete a binary's symbols."),
     ADMIN(Settle, admin__settle_request, settle, "Do all pending compaction."),
     ADMIN(AddDeletion, stored__deletion, add_deletion, "Hide samples, and have them erased."),
     ADMIN(Audit, admin__verify_request, audit, "Check records, and count unused objects."),

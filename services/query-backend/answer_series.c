@@ -64,7 +64,7 @@ static bool load_marks(struct charter *c, const struct dataset *dataset, struct 
 {
     struct stack_table table;
     return c->marks || !stack_filter_is_needed(c->query) ||
-           (dataset_load_stacks(c->scratch, dataset, false, &table, err) &&
+           (query_load_stacks(c->query, c->scratch, dataset, false, &table, err) &&
             stack_filter_mark(&c->filter, &table, c->scratch, &c->marks, err));
 }
 

@@ -42,13 +42,13 @@ static bool begin(void *context, const struct dataset *dataset, struct arena *sc
 
 static uint32_t slot_count(const struct summer *s, const struct dataset *dataset)
 {
-    return s->by_variant ? s->table.variant_count : dataset->node_count;
+    return s->by_variant ? s->table.variant_count : query_node_count(s->query, dataset);
 }
 
 static bool prepare(struct summer *s, const struct dataset *dataset, struct err *err)
 {
     s->has_values = true;
-    if (s->by_variant && !dataset_load_stacks(s->scratch, dataset, true, &s->table, err))
+    if (s->by_variant && !query_load_stacks(s->query, s->scratch, dataset, true, &s->table, err))
         return false;
     return (s->query->group_by_count ? trie_init(&s->pairs, s->scratch)
                                      : tally_reserve(&s->values, slot_count(s, dataset))) ||
@@ -143,7 +143,7 @@ static bool end(void *context, const struct dataset *dataset, struct arena *scra
     struct grafter grafter;
     if (!s->has_values)
         return true;
-    if ((!s->by_variant && !dataset_load_stacks(scratch, dataset, false, &s->table, err)) ||
+    if ((!s->by_variant && !query_load_stacks(s->query, scratch, dataset, false, &s->table, err)) ||
         (stack_filter_is_needed(s->query) &&
          !stack_filter_mark(&s->filter, &s->table, scratch, &marks, err)))
         return false;
@@ -157,7 +157,7 @@ static bool end(void *context, const struct dataset *dataset, struct arena *scra
 bool answer_stacks(struct query *q, struct arena *work, struct buffer *out, struct err *err)
 {
     bool is_tree = q->wire->kind == BACKEND__KIND__KIND_TREE;
-    if (q->grid.step_ns || q->wire->grouping > GROUP_BY_BINARY ||
+    if (q->grid.step_ns || q->wire->grouping > GROUP_BY_UNNAMED ||
         (!is_tree && (q->group_by_count || q->search)))
         return err_set(err, ERR_INVALID, "a unit has options that do not suit its kind");
     struct summer s = {.query = q,

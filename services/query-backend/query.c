@@ -6,6 +6,7 @@
 #include "common/base/sort.h"
 #include "common/profile/profiler.h"
 #include "common/profile/regex.h"
+#include "services/query-backend/stack_filter.h"
 
 /* How far from its row's time the stretch that a snapshot stands for can reach. */
 #define REACH_NS (SNAPSHOT_MAX_WEIGHT_NS + NS_PER_MS)
@@ -172,7 +173,30 @@ struct relay {
     struct query *query;
     const struct scan_visitor *visitor;
     bool used_sums;
+    bool names; /* The visitor looks at stacks, and there may be symbols. */
 };
+
+bool query_load_stacks(const struct query *q, struct arena *scratch, const struct dataset *dataset,
+                       bool detail, struct stack_table *out, struct err *err)
+{
+    if (!q->named.is_loaded)
+        return dataset_load_stacks(scratch, dataset, detail, out, err);
+    *out = q->named.table;
+    return true;
+}
+
+static bool relay_refine(void *context, const struct dataset *dataset, unsigned *needs,
+                         struct err *err)
+{
+    const struct relay *relay = context;
+    struct named_stacks *named = &relay->query->named;
+    bool wants_detail = *needs & SCAN_VARIANTS, needs_detail = false;
+    if (relay->names && !naming_needs_detail(named->reader, dataset, &needs_detail, err))
+        return false;
+    *named = (struct named_stacks){named->reader, NULL, wants_detail || needs_detail, wants_detail};
+    *needs |= needs_detail ? SCAN_VARIANTS : 0;
+    return true;
+}
 
 /* Write-path sampling leaves rows without stacks for the profiles that it drops: with their totals
  * where this is "true", and as mere markers otherwise. */
@@ -229,6 +253,7 @@ static bool relay_begin(void *context, const struct dataset *dataset, struct are
                         struct err *err)
 {
     const struct scan_visitor *visitor = ((struct relay *)context)->visitor;
+    ((struct relay *)context)->query->named.scratch = scratch;
     return !visitor || !visitor->begin || visitor->begin(visitor->context, dataset, scratch, err);
 }
 
@@ -258,15 +283,19 @@ static bool relay_piece(void *context, const struct scan_piece *piece, struct er
     if (query_is_mean(q) && !relay->used_sums &&
         !coverage_add(&q->covered, snapshot_stretch(piece)))
         return arena_error(q->covered.arena, err);
-    return !relay->visitor || relay->visitor->piece(relay->visitor->context, piece, err);
+    if (!relay->names)
+        return !relay->visitor || relay->visitor->piece(relay->visitor->context, piece, err);
+    struct scan_piece named = *piece;
+    return named_stacks_translate(&q->named, &named, err) &&
+           relay->visitor->piece(relay->visitor->context, &named, err);
 }
 
 static bool scan_parts(struct relay *relay, struct arena *arena, unsigned needs,
                        struct scan_stats *stats, struct err *err)
 {
     const struct query *q = relay->query;
-    const struct scan_visitor visitor = {relay, relay_takes_sum, relay_begin, relay_piece,
-                                         relay_end};
+    const struct scan_visitor visitor = {relay,       relay_takes_sum, relay_begin,
+                                         relay_piece, relay_end,       relay_refine};
     for (const struct part *part = q->parts; part < q->parts + q->part_count; part++) {
         struct scan_query scan = {q->type_id,      part->range,          q->selector,
                                   part->deletions, part->deletion_count, needs};
@@ -283,7 +312,9 @@ bool query_scan(struct query *q, struct arena *arena, unsigned needs,
              (q->groups_by_samples ? SCAN_LABEL_SETS : 0);
     q->covered = (struct coverage){.arena = arena};
     q->stats = (struct scan_stats){0};
-    struct relay relay = {q, visitor};
+    bool sees_stacks = q->wire->kind == BACKEND__KIND__KIND_TREE ||
+                       q->wire->kind == BACKEND__KIND__KIND_STACKS || stack_filter_is_needed(q);
+    struct relay relay = {q, visitor, .names = q->named.reader && sees_stacks};
     if (!scan_parts(&relay, arena, needs, &q->stats, err))
         return false;
     if (!query_is_mean(q) || !relay.used_sums)

@@ -4,6 +4,7 @@
 #include "common/block/scan.h"
 #include "common/profile/event.h"
 #include "common/profile/grid.h"
+#include "services/query-backend/named_stacks.h"
 #include "services/query-backend/unit.h"
 
 struct part {
@@ -44,6 +45,8 @@ struct query {
     /* A name to group by was found among a dataset's sample labels. See grouper.h. */
     bool groups_by_samples;
 
+    struct named_stacks named; /* Of the dataset at hand. Without a reader, nothing is named. */
+
     struct scan_stats stats;
     enum type_kind kind;
     bool sampled;
@@ -65,6 +68,17 @@ bool query_compile(struct arena *arena, struct unit *unit, struct query *out, st
  * fills `covered`. The visitor applies the filters on samples and stacks. */
 bool query_scan(struct query *query, struct arena *arena, unsigned needs,
                 const struct scan_visitor *visitor, struct err *err) MUST_USE;
+
+/* For a visitor that has had a piece of the dataset, in place of dataset_load_stacks() and
+ * dataset->node_count: symbols may have given it other stacks. */
+bool query_load_stacks(const struct query *query, struct arena *scratch,
+                       const struct dataset *dataset, bool detail, struct stack_table *out,
+                       struct err *err) MUST_USE;
+
+static inline uint32_t query_node_count(const struct query *query, const struct dataset *dataset)
+{
+    return query->named.is_loaded ? query->named.table.node_count : dataset->node_count;
+}
 
 static inline bool query_is_mean(const struct query *query)
 {

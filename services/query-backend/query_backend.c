@@ -8,6 +8,7 @@
 #include "common/bucket/bucket.h"
 #include "common/net/message.h"
 #include "services/query-backend/check.h"
+#include "services/query-backend/debuginfod.h"
 #include "services/query-backend/unit.h"
 
 #define MAX_THREADS 256
@@ -19,9 +20,16 @@
 /* With less than this for each, units would keep getting in each other's way. */
 #define MEMORY_PER_THREAD_BYTES (8 * MIB)
 
+/* For knowing which build IDs have symbols: about 250 bytes each. */
+#define PLACES_DIVISOR 64
+#define MAX_PLACES_BYTES (4 * MIB)
+
 struct config {
     const char *cache_size;
     int64_t threads;
+    int64_t symbols_timeout_ns;
+    struct flag_list debuginfod;
+    size_t debuginfod_bytes;
 };
 
 static const struct flag flags[] = {
@@ -32,6 +40,13 @@ static const struct flag flags[] = {
     {"query-threads", FLAG_INT(struct config, threads), "0",
      "How many pieces of queries a backend works on at once. 0 is one for each core on files "
      "and four on S3, as far as memory allows."},
+    {"symbols-timeout", FLAG_DURATION(struct config, symbols_timeout_ns), "2m",
+     "The longest that one uploaded binary is parsed."},
+    {"debuginfod", FLAG_LIST(struct config, debuginfod), NULL,
+     "Servers to fetch the symbols from that queries lack. Every tenant gets what they have.",
+     "URL"},
+    {"debuginfod-max-size", FLAG_SIZE(struct config, debuginfod_bytes), "1GiB",
+     "The largest file to fetch from them."},
 };
 
 enum {
@@ -73,6 +88,9 @@ struct query_backend {
      * itself and starts again, so memory makes a unit wait, and only its own size fails it. */
     struct budget work;
     pthread_rwlock_t turn;
+
+    struct symbol_directory symbols;
+    struct indexer indexer;
 };
 
 static Backend__RunResponse response_for(const struct query_backend *self, struct unit *unit)
@@ -136,6 +154,8 @@ static void run_handle(struct request *request)
         .tenant = request->tenant,
         .reads = {self->bucket, self->cache, &request->canceled, request->deadline_ns},
     };
+    unit.symbols = (struct symbol_lookup){&self->symbols, unit.tenant,
+                                          unit.request->symbol_generation, &unit.reads};
     struct bytes reply;
     struct err err = {0};
     bool starved, ok = run_in_turn(request, &unit, false, &reply, &starved, &err);
@@ -221,10 +241,35 @@ static void stop(void *state)
 {
     struct query_backend *self = state;
     pool_free(self->pool);
+    indexer_stop(&self->indexer);
+    if (self->symbols.metastore)
+        metastore_client_cancel(self->symbols.metastore);
+    debuginfod_free(self->symbols.debuginfod);
+    metastore_client_free(self->symbols.metastore);
+    page_cache_free(self->symbols.places);
     page_cache_free(self->cache);
     budget_give(self->budget, self->reserved_bytes);
     pthread_rwlock_destroy(&self->turn);
     free(self);
+}
+
+static bool start_symbols(struct query_backend *self, const struct service_context *context,
+                          size_t places_bytes, struct err *err)
+{
+    const struct config *config = context->config;
+    if (config->symbols_timeout_ns <= 0 || config->symbols_timeout_ns > 20 * NS_PER_MINUTE)
+        return err_set(err, ERR_INVALID, "--symbols-timeout is more than 0 and at most 20m");
+    self->symbols.metastore = metastore_client_new(context->metastore);
+    self->symbols.places = page_cache_new(places_bytes);
+    if (!self->symbols.metastore || !self->symbols.places)
+        return err_set(err, ERR_OVERLOADED, "out of memory");
+    self->indexer = (struct indexer){self->bucket, self->symbols.metastore, &self->work,
+                                     &self->turn, config->symbols_timeout_ns};
+    return indexer_start(&self->indexer, context,
+                         (self->budget->limit_bytes - self->reserved_bytes) / 8, err) &&
+           (!config->debuginfod.count ||
+            debuginfod_new(config->debuginfod, config->debuginfod_bytes, &self->indexer,
+                           self->budget, &self->symbols.debuginfod, err));
 }
 
 static bool assemble(struct query_backend *self, const struct service_context *context,
@@ -235,12 +280,17 @@ static bool assemble(struct query_backend *self, const struct service_context *c
         return false;
     /* The remaining quarter holds requests and replies. */
     self->work.limit_bytes = (self->budget->limit_bytes - cache_bytes) / 4 * 3;
+    size_t places_bytes = MIN(self->work.limit_bytes / PLACES_DIVISOR, MAX_PLACES_BYTES);
     self->threads = choose_threads(context, self->work.limit_bytes);
     self->pool = pool_new("backend", self->threads, QUEUE_UNITS);
     if (!self->pool || (cache_bytes && !(self->cache = page_cache_new(cache_bytes))) ||
         !budget_take(self->budget, cache_bytes + self->work.limit_bytes))
         return err_set(err, ERR_OVERLOADED, "out of memory");
     self->reserved_bytes = cache_bytes + self->work.limit_bytes;
+
+    self->work.limit_bytes -= places_bytes;
+    if (!start_symbols(self, context, places_bytes, err))
+        return false;
 
     metrics_register(metrics, COUNT_OF(metrics));
     struct mount mount = {
@@ -266,6 +316,12 @@ static bool start(const struct service_context *context, void **state, struct er
     return true;
 }
 
+/* An upload that is cut short is sent again. */
+static void drain(void *state)
+{
+    ((struct query_backend *)state)->indexer.stopping = true;
+}
+
 static void collect(void *state)
 {
     struct query_backend *self = state;
@@ -283,5 +339,6 @@ const struct service query_backend_service = {
     .config_size = sizeof(struct config),
     .start = start,
     .collect = collect,
+    .drain = drain,
     .stop = stop,
 };

@@ -3,5 +3,6 @@
 #pragma once
 
 #include "common/service/service.h"
+#include "services/query-backend/extractor.h"
 
 extern const struct service query_backend_service;

@@ -75,6 +75,10 @@ bool unit_run(struct unit *unit, struct arena *work, struct arena *arena, struct
     if (!query_compile(&scratch, unit, &query, err))
         return false;
 
+    SCOPED_SYMBOL_READER struct symbol_reader reader;
+    symbol_reader_init(&reader, &scratch, symbol_lookup_source(&unit->symbols));
+    query.named.reader = symbol_lookup_is_needed(&unit->symbols) ? &reader : NULL;
+
     struct buffer out = {.arena = arena};
     bool ok = answer_once(unit, &query, &scratch, &out, err);
     if (!ok && query.groups_by_samples)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/flarestack/backend/v1/backend.pb-c.h"
-#include "services/query-backend/reads.h"
+#include "services/query-backend/symbol_lookup.h"
 
 /* The newest RunRequest.version that this build answers. */
 #define UNIT_VERSION 1
@@ -11,6 +11,7 @@ struct unit {
     const Backend__RunRequest *request;
     const char *tenant;
     struct reads reads;
+    struct symbol_lookup symbols;
 
     /* Results, as RunResponse describes them. */
     Backend__Stats stats;

@@ -27,11 +27,13 @@ struct frontend {
     struct overrides *overrides;
     struct engine_config engine_config;
     size_t upload_bytes;
+    size_t symbols_bytes;
     const char *trace_url;     /* NULL if there is none. */
     struct route prefix_route; /* The UI's, whose path is a setting. */
 
     struct pool *query_pool;
     struct pool *quick_pool;
+    struct pool *symbols_pool;
     struct pool *async_pool; /* Queries that outlive their requests. */
     atomic_bool draining;
     pthread_mutex_t retry_turn; /* Held by the one request that is trying again. */

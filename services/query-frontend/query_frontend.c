@@ -5,12 +5,14 @@
 #include "services/query-frontend/admin/admin.h"
 #include "services/query-frontend/frontend.h"
 #include "services/query-frontend/pyroscope/routes.h"
+#include "services/query-frontend/symbols/symbols.h"
 #include "services/query-frontend/ui/ui.h"
 #include "services/query-frontend/v1/api.h"
 
 #define MAX_CONCURRENCY 1024
 #define WAITING_REQUESTS 1024
 #define QUICK_THREADS 4
+#define SYMBOLS_THREADS 8
 #define ASYNC_THREADS 2
 #define WAITING_ASYNC_QUERIES 16
 
@@ -19,6 +21,7 @@ struct config {
     int64_t timeout_ns;
     int64_t max_points;
     size_t upload_bytes;
+    size_t symbols_bytes;
     const char *trace_url;
 };
 
@@ -30,16 +33,15 @@ static const struct flag flags[] = {
      "The most steps that a time series may have."},
     {"max-upload-size", FLAG_SIZE(struct config, upload_bytes), "32MiB",
      "The largest request that brings profiles to view or compare."},
+    {"max-symbols-size", FLAG_SIZE(struct config, symbols_bytes), "1GiB",
+     "The largest binary or debug file that may be uploaded."},
     {"trace-url", FLAG_STRING(struct config, trace_url), NULL,
      "Where the UI links a span to, with {trace_id} or {span_id} in it.", "URL"},
 };
 
 /* Each mounts one API's routes. */
 static bool (*const apis[])(struct frontend *frontend, struct err *err) = {
-    pyroscope_mount,
-    api_mount,
-    admin_mount,
-    ui_mount,
+    pyroscope_mount, api_mount, admin_mount, symbols_mount, ui_mount,
 };
 
 static bool check_config(const struct config *config, struct err *err)
@@ -50,6 +52,8 @@ static bool check_config(const struct config *config, struct err *err)
         return err_set(err, ERR_INVALID, "--query-timeout is more than 0 and at most 24h");
     if (config->max_points < 1)
         return err_set(err, ERR_INVALID, "--max-query-points is at least 1");
+    if (!config->symbols_bytes)
+        return err_set(err, ERR_INVALID, "--max-symbols-size is at least 1");
     return config->upload_bytes || err_set(err, ERR_INVALID, "--max-upload-size is at least 1");
 }
 
@@ -61,6 +65,7 @@ static bool assemble(struct frontend *self, const struct service_context *contex
         return false;
     self->context = context;
     self->upload_bytes = config->upload_bytes;
+    self->symbols_bytes = config->symbols_bytes;
     self->trace_url = config->trace_url;
     self->engine_config =
         (struct engine_config){.max_points = config->max_points, .timeout_ns = config->timeout_ns};
@@ -68,9 +73,10 @@ static bool assemble(struct frontend *self, const struct service_context *contex
     self->metastore = metastore_client_new(context->metastore);
     self->query_pool = pool_new("query", (size_t)config->concurrency, WAITING_REQUESTS);
     self->quick_pool = pool_new("frontend", QUICK_THREADS, WAITING_REQUESTS);
+    self->symbols_pool = pool_new("symbols", SYMBOLS_THREADS, WAITING_REQUESTS);
     self->async_pool = pool_new("async-query", ASYNC_THREADS, WAITING_ASYNC_QUERIES);
     if (!self->engine || !self->metastore || !self->query_pool || !self->quick_pool ||
-        !self->async_pool)
+        !self->symbols_pool || !self->async_pool)
         return err_set(err, ERR_OVERLOADED, "out of memory");
     for (size_t i = 0; i < COUNT_OF(apis); i++)
         if (!apis[i](self, err))
@@ -90,6 +96,7 @@ static void stop(void *state)
     drain(self);
     pool_free(self->query_pool);
     pool_free(self->quick_pool);
+    pool_free(self->symbols_pool);
     pool_free(self->async_pool);
     engine_free(self->engine);
     metastore_client_free(self->metastore);

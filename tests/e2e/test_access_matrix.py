@@ -30,7 +30,11 @@ PATHS_OF_NO_TENANT = {
 }
 
 # An administrator of one tenant may call these.
-ADMIN_PATHS_OF_ONE_TENANT = {"/flarestack.v1.AdminService/DeleteProfiles"}
+ADMIN_PATHS_OF_ONE_TENANT = {
+    "/flarestack.v1.AdminService/DeleteProfiles",
+    "/flarestack.v1.QueryService/DeleteSymbols",
+    "/debuginfo.v1alpha1.DebuginfoService/DeleteDebuginfo",
+}
 
 CHANGES = re.compile(r"/(Set|Delete|Upload|Upsert|Create|Put|Push|Write|Remove|Add)(?![a-z])")
 

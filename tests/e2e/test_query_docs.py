@@ -11,6 +11,8 @@ import pytest
 
 from harness import api, pprof, tools
 
+MAY_BE_EMPTY = {"DeleteFile", "ListMissingSymbols", "ListSymbols", "DeleteSymbols"}
+
 
 def examples(page):
     text = (tools.ROOT / "docs" / page).read_text()
@@ -52,7 +54,7 @@ def test_every_call_has_a_curl_example_that_works(shell):
         method = re.search(r"QueryService/(\w+)", command)[1]
         answer = json.loads(shell(command.rstrip() + " --fail").stdout)
         assert "noMatch" not in json.dumps(answer), command
-        assert set(answer) - {"stats", "summary"} or method == "DeleteFile", command
+        assert set(answer) - {"stats", "summary"} or method in MAY_BE_EMPTY, command
         answered.append(method)
     proto = (tools.ROOT / "proto/flarestack/v1/query.proto").read_text()
     assert answered == re.findall(r"rpc (\w+)", proto)

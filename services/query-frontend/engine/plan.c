@@ -243,6 +243,9 @@ static bool describe_part(const struct plan *plan, const struct plan_piece *firs
 bool plan_describe(const struct plan *plan, const struct plan_unit *unit, struct arena *arena,
                    Backend__RunRequest *request)
 {
+    const Meta__Visibility *visibility =
+        plan->tenants.items[plan->pieces.items[unit->pieces[0]].tenant].visibility;
+    request->symbol_generation = visibility ? visibility->symbol_generation : 0;
     request->n_parts = 0;
     if (!(request->parts = ARENA_ARRAY(arena, Backend__Part *, unit->piece_count)))
         return false;

@@ -22,24 +22,27 @@ struct api_call {
 struct api_call api_call_of(const struct request *request, struct arena *arena);
 
 /* Its name, its handler, the role that it needs, its tenants, its lane, its line of help. */
-#define API_METHODS(X)                                                                          \
-    X(ListServices, list_services, READ, SEVERAL, QUERIES, "Rank services by cost.")            \
-    X(ListTypes, list_types, READ, SEVERAL, UPLOADS, "List profile types.")                     \
-    X(ListLabels, list_labels, READ, SEVERAL, UPLOADS, "List label names.")                     \
-    X(ListLabelValues, list_label_values, READ, SEVERAL, UPLOADS, "Rank a label's values.")     \
-    X(GetFlameGraph, get_flame_graph, READ, SEVERAL, UPLOADS, "Give a flame graph.")            \
-    X(ListFunctions, list_functions, READ, SEVERAL, UPLOADS, "Rank functions by cost.")         \
-    X(GetCalls, get_calls, READ, SEVERAL, UPLOADS, "Give a function's callers and callees.")    \
-    X(GetCallGraph, get_call_graph, READ, SEVERAL, UPLOADS, "Give a call graph.")               \
-    X(ListLines, list_lines, READ, SEVERAL, UPLOADS, "Split a function's cost by line.")        \
-    X(GetSeries, get_series, READ, SEVERAL, QUERIES, "Give cost over time.")                    \
-    X(ListSpans, list_spans, READ, SEVERAL, QUERIES, "Rank trace spans by cost.")               \
-    X(SearchFunctions, search_functions, READ, SEVERAL, QUERIES, "Find functions in services.") \
-    X(Diff, diff, READ, SEVERAL, UPLOADS, "Compare two selections or files.")                   \
-    X(Export, export, READ, SEVERAL, UPLOADS, "Write a selection as a file.")                   \
-    X(UploadFile, upload_file, WRITE, ONE, UPLOADS, "Keep a profile file for a week.")          \
-    X(ListFiles, list_files, READ, ONE, QUICK, "List the uploaded files.")                      \
-    X(DeleteFile, delete_file, WRITE, ONE, QUICK, "Remove an uploaded file.")                   \
+#define API_METHODS(X)                                                                            \
+    X(ListServices, list_services, READ, SEVERAL, QUERIES, "Rank services by cost.")              \
+    X(ListTypes, list_types, READ, SEVERAL, UPLOADS, "List profile types.")                       \
+    X(ListLabels, list_labels, READ, SEVERAL, UPLOADS, "List label names.")                       \
+    X(ListLabelValues, list_label_values, READ, SEVERAL, UPLOADS, "Rank a label's values.")       \
+    X(GetFlameGraph, get_flame_graph, READ, SEVERAL, UPLOADS, "Give a flame graph.")              \
+    X(ListFunctions, list_functions, READ, SEVERAL, UPLOADS, "Rank functions by cost.")           \
+    X(GetCalls, get_calls, READ, SEVERAL, UPLOADS, "Give a function's callers and callees.")      \
+    X(GetCallGraph, get_call_graph, READ, SEVERAL, UPLOADS, "Give a call graph.")                 \
+    X(ListLines, list_lines, READ, SEVERAL, UPLOADS, "Split a function's cost by line.")          \
+    X(GetSeries, get_series, READ, SEVERAL, QUERIES, "Give cost over time.")                      \
+    X(ListSpans, list_spans, READ, SEVERAL, QUERIES, "Rank trace spans by cost.")                 \
+    X(SearchFunctions, search_functions, READ, SEVERAL, QUERIES, "Find functions in services.")   \
+    X(Diff, diff, READ, SEVERAL, UPLOADS, "Compare two selections or files.")                     \
+    X(Export, export, READ, SEVERAL, UPLOADS, "Write a selection as a file.")                     \
+    X(UploadFile, upload_file, WRITE, ONE, UPLOADS, "Keep a profile file for a week.")            \
+    X(ListFiles, list_files, READ, ONE, QUICK, "List the uploaded files.")                        \
+    X(DeleteFile, delete_file, WRITE, ONE, QUICK, "Remove an uploaded file.")                     \
+    X(ListMissingSymbols, list_missing_symbols, READ, SEVERAL, QUERIES, "Rank unnamed binaries.") \
+    X(ListSymbols, list_symbols, READ, ONE, QUICK, "List the binaries that have symbols.")        \
+    X(DeleteSymbols, delete_symbols, ADMIN, ONE, QUICK, "Remove a binary's symbols.")             \
     X(GetStatus, get_status, READ, SEVERAL, QUICK, "Say who has sent profiles, and how many.")
 
 #define API_DECLARE(Name, name, ...)                                       \

@@ -315,6 +315,12 @@ bool source_tree(struct source *source, const Api__View *view, struct tree *out,
            (!view->fold_recursion || tree_fold_recursion(arena, out, err));
 }
 
+bool source_unnamed(struct source *source, struct tree *out, struct err *err)
+{
+    struct tree_options options = {.grouping = GROUP_BY_UNNAMED, {&LABEL_SERVICE, 1}};
+    return ask(source, (struct question){.tree = out, .tree_options = options}, err);
+}
+
 bool source_stacks(struct source *source, struct stack_set *out, struct err *err)
 {
     return source->file ? profile_file_stacks(source->file, &source->selection, out, err)

@@ -54,6 +54,9 @@ bool source_check_stored(const struct source *source, const char *what, struct e
 bool source_tree(struct source *source, const Api__View *view, struct tree *out, struct err *err)
     MUST_USE;
 
+/* Stored profiles only: the tree of GROUP_BY_UNNAMED, below a frame for each service. */
+bool source_unnamed(struct source *source, struct tree *out, struct err *err) MUST_USE;
+
 bool source_stacks(struct source *source, struct stack_set *out, struct err *err) MUST_USE;
 
 /* Of a file, only totals by label value. The options' aggregation is the source's to set. */

@@ -13,6 +13,7 @@ storage      what is in a file bucket; admin commands; the metastore's own API
 stored       a reader of stored objects, written from docs/storage-format.md
 invented     profiles that use every part of that format
 specimens    small programs for real compilers, to be named
+native       a native program, profiles of its addresses, and uploading its symbols
 sdks         programs that use the real SDKs
 scraping     the scraper, and things for it to scrape
 kubernetes   a real API server

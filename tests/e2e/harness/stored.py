@@ -198,6 +198,10 @@ class Dataset:
         assert not directory[2] or directory[2].uv() == 1
         while directory[2]:
             self._read_sum(directory[2])
+        self.coarse = {}
+        while directory[3]:
+            build_id = directory[3].text()
+            self.coarse[build_id] = directory[3].uv()
         assert not any(self._streams), "a stream has bytes that the format does not explain"
 
     def _page(self, place):

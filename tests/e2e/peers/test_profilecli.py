@@ -8,6 +8,7 @@ import time
 import pytest
 
 from harness import pprof, tools
+from harness.native import Program
 from harness.pprof import Sample
 from harness.processes import Process, free_address, wait_for
 
@@ -89,3 +90,20 @@ def test_every_probe_of_the_canary_passes(profilecli_path, serve, tmp_path):
     finally:
         canary.close()
         print(canary.log())
+
+
+@pytest.mark.parametrize("protocol", ["connect", "grpc", "grpc-web"])
+def test_debuginfo(cli, shared_serve, tmp_path, protocol):
+    program = Program(tmp_path, name=protocol)
+    program.send(shared_serve.client, protocol)
+    selector, flag = f'{{service_name="{protocol}"}}', f"--protocol={protocol}"
+    with program.full.open("ab") as file:
+        file.write(bytes(2 << 20))
+    for _ in "sent", "declined":
+        cli("debuginfo", "upload", program.full, flag)
+    assert shared_serve.client.stacks(selector) == program.stacks()
+    listed = f"build_id={program.build_id} name={protocol} type=TYPE_EXECUTABLE_FULL "
+    listed += r"state=STATE_UPLOADED size=2\.\d+ ?Mi?B uploaded_at=" + time.strftime("%Y")
+    assert re.fullmatch(listed + ".*\n", cli("debuginfo", "list", flag))
+    cli("debuginfo", "delete", program.build_id, flag)
+    assert not cli("debuginfo", "list", flag)

@@ -8,6 +8,7 @@ import { Answer, Notes } from "../parts/Answer";
 import { PlaceSelect } from "../parts/controls";
 import { type ExportItem, ExportMenu } from "../parts/ExportMenu";
 import { FilterChips, FilterMenu } from "../parts/Filters";
+import { MissingSymbols, showsOffsets } from "../parts/MissingSymbols";
 import { ProfilerSelect } from "../parts/Profiler";
 import { SourcePicker, TypePicker, useLabelNames } from "../parts/pickers";
 import { SelectorInput } from "../parts/SelectorInput";
@@ -140,6 +141,9 @@ export function Explore({ at }: { at: Place }) {
       <FilterChips />
       {!at.file && <Overview at={at} labels={labels} />}
       <Notes summaries={[summary]} />
+      {!at.file && showsOffsets(flame.data?.graph) && (
+        <MissingSymbols selection={selectionOf(at)} />
+      )}
       <section class="card">
         <div class="tabs">
           <nav aria-label="Views">

@@ -269,5 +269,16 @@ export interface Calls {
   UploadFile: [{ name: string; data: string }, { file?: StoredFile }];
   ListFiles: [object, { files?: StoredFile[] }];
   DeleteFile: [{ id: string }, object];
+  ListMissingSymbols: [
+    Selected & { limit: number },
+    Summarized & { binaries?: UnnamedBinary[]; binaryCount?: number; unnamed?: Int },
+  ];
   GetStatus: [object, Status];
+}
+
+export interface UnnamedBinary extends Cost {
+  buildId?: string;
+  binary?: string;
+  services?: string[];
+  hasSymbols?: boolean;
 }

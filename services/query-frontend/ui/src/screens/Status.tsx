@@ -1,10 +1,11 @@
 import { useCall } from "../lib/api";
 import { approximate, formatExact, formatInt, sampleType, shorten } from "../lib/format";
 import type { Status as Reply, Service } from "../lib/messages";
-import { linkTo } from "../lib/place";
-import { isUtc, rangeChange } from "../lib/selection";
+import { linkTo, place } from "../lib/place";
+import { during, isUtc, rangeChange, rangeOf } from "../lib/selection";
 import { formatSpan, formatTime, HOUR, MINUTE, toMs } from "../lib/time";
 import { Answer, Failure, Notice } from "../parts/Answer";
+import { MissingSymbols } from "../parts/MissingSymbols";
 import { Rejections, useRejections } from "./Rejections";
 
 /** The slowest SDK sends once a minute. */
@@ -67,6 +68,7 @@ function Report({ reply }: { reply: Reply }) {
         ))}
       </dl>
       <Refused />
+      {services.length > 0 && <MissingSymbols selection={during(rangeOf(place()))} open />}
       <section class="card flush wide-table">
         {services.length ? (
           <table class="data roomy" aria-label="Senders">

@@ -6,6 +6,8 @@ export interface Sample {
   value: number | bigint;
   /** Of the last frame. */
   line?: number;
+  /** One more frame, which has no name. */
+  unnamed?: { binary: string; buildId: string; address: number };
   thread?: number;
   time?: number;
   link?: { traceId: string; spanId: string };
@@ -55,8 +57,19 @@ export function encode(profiles: Profile[]): string {
     const mappingIndex = mappings.index({ filenameStrindex: strings.index(binary) });
     return locations.index({ mappingIndex, lines: [{ functionIndex, line }] });
   };
-  const sample = ({ stack, value, line = 10, thread, time, link }: Sample) => {
+  const bare = ({ binary, buildId, address }: NonNullable<Sample["unnamed"]>) => {
+    const text = (key: string, stringValue: string) =>
+      attributes.index({ keyStrindex: strings.index(key), value: { stringValue } });
+    const mappingIndex = mappings.index({
+      filenameStrindex: strings.index(binary),
+      attributeIndices: [text("process.executable.build_id.gnu", buildId)],
+    });
+    const attributeIndices = [text("profile.frame.type", "native")];
+    return locations.index({ mappingIndex, address, attributeIndices });
+  };
+  const sample = ({ stack, value, line = 10, unnamed, thread, time, link }: Sample) => {
     const frames = stack.map((name, i) => location(name, i === stack.length - 1 ? line : 10));
+    if (unnamed) frames.push(bare(unnamed));
     const threadId = { keyStrindex: strings.index("thread.id"), value: { intValue: thread } };
     return {
       stackIndex: stacks.index({ locationIndices: frames.reverse() }),
