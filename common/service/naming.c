@@ -45,6 +45,22 @@ bool naming_needs_detail(struct symbol_reader *reader, const struct dataset *dat
     return true;
 }
 
+/* A dataset that the release before wrote has no list. */
+static bool list_coarse(struct naming *n, struct dataset *dataset)
+{
+    const struct stack_table *table = n->table;
+    struct intern seen = {.arena = n->scratch};
+    for (const struct frame *f = table->frames; f < table->frames + table->frame_count; f++) {
+        struct coarse_binary binary = {table->strings[f->build_id]};
+        uint32_t id;
+        if (frame_is_coarse(f, table->strings) &&
+            (!intern_borrow(&seen, binary.build_id, &id) ||
+             (id == dataset->coarse.count && !VEC_PUSH(n->scratch, &dataset->coarse, binary))))
+            return false;
+    }
+    return true;
+}
+
 static bool wish_for(struct naming *n, uint32_t item, struct bytes build_id, enum address_kind kind,
                      uint64_t address)
 {
@@ -217,9 +233,12 @@ bool naming_import(struct symbol_reader *reader, struct arena *arena, const stru
     SCOPED_ARENA struct arena scratch = arena_child(arena);
     struct naming n = {reader, &scratch, table, symbols, table->first_variant != NULL};
     *renamed = false;
-    if (n.detail && !note_coarse(reader, dataset, err))
+    struct dataset listed = *dataset;
+    if (n.detail && reader->is_thorough && !listed.coarse.count && !list_coarse(&n, &listed))
+        return arena_error(arena, err);
+    if (n.detail && !note_coarse(reader, &listed, err))
         return false;
-    if (!make_wishes(&n, dataset))
+    if (!make_wishes(&n, &listed))
         return arena_error(arena, err);
     if (!symbol_reader_ask(reader, err) ||
         !symbol_reader_look_up(reader, n.wishes.items, n.wishes.count, err))

@@ -3,7 +3,10 @@
  *
  * An unnamed frame becomes its function and the calls inlined there. So does a coarse one, if the
  * dataset lists its binary and the symbols have lines. The new frames keep the binary, the build
- * ID and the address. A stack only ever grows in place, so no value changes. */
+ * ID and the address. A stack only ever grows in place, so no value changes.
+ *
+ * A thorough reader also finds the coarse frames of a dataset that lists none. A merge needs that,
+ * because its output says which symbols all its coarse frames were tried with. */
 #pragma once
 
 #include "common/block/dataset.h"

@@ -35,6 +35,7 @@ struct symbol_chain {
 struct symbol_reader {
     struct symbol_source source;
     struct arena arena;
+    bool is_thorough; /* The owner's to set: see naming.h. */
     struct intern ids;
     VEC(struct symbol_binary) binaries;
 

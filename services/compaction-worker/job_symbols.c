@@ -61,6 +61,7 @@ static uint64_t tried(void *reader, struct bytes build_id)
 
 void job_symbols_apply(struct job_symbols *self, struct merge_options *options)
 {
+    self->reader.is_thorough = true;
     options->rename = rename_stacks;
     options->writer.tried = tried;
     options->rename_context = options->writer.tried_context = &self->reader;

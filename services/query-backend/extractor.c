@@ -10,7 +10,6 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,7 +19,6 @@
 #include "services/query-backend/confine.h"
 
 #define CHILD_NAME "flarestack-extractor"
-#define CHILD_NICENESS 10
 #define POLL_MS 100
 
 enum {
@@ -82,7 +80,6 @@ void extractor_become_if_asked(int argc, char **argv)
     struct err err;
     prctl(PR_SET_NAME, "extractor", 0, 0, 0);
     prctl(PR_SET_PDEATHSIG, SIGKILL, 0, 0, 0);
-    setpriority(PRIO_PROCESS, 0, MAX(getpriority(PRIO_PROCESS, 0), CHILD_NICENESS));
     mallopt(M_MMAP_THRESHOLD, (int)(128 * KIB));
     bool ok = confine(memory_bytes, (unsigned)strtoul(argv[ARG_SECONDS], NULL, 10), &err) &&
               extract(&arena, strtoull(argv[ARG_SIZE], NULL, 10), argv[ARG_SKIPS_DWARF][0] == '1',

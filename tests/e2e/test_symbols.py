@@ -1,6 +1,7 @@
 """Symbols that arrive after the profiles name them in every query. binutils is the oracle."""
 
 import json
+import random
 import shutil
 from collections import Counter
 from pathlib import Path
@@ -140,6 +141,18 @@ def test_an_upload_names_old_profiles_before_and_after_compaction(launch, progra
     check_everything(serve.client, program, 10)
 
 
+def test_samples_keep_their_labels_and_spans_when_names_reorder_them(launch, program):
+    serve = launch(Serve, *KEEP)
+    serve.client.push(program.pprof(labelled=True), "shop").check()
+    upload(serve.client, program.full).check()
+    for _ in "segment", "block":
+        for addresses, value in list(program.samples.items())[::5]:
+            stack = ";".join(name for a in addresses for name, _ in program.frames(a))
+            for part in {"selector": f'{{n="{value}"}}'}, {"spanIds": [f"{value:016x}"]}:
+                assert api.flames(serve.client, SHOP | part) == {stack: value}
+        serve.settle()
+
+
 def test_unnamed_frames_are_named_in_sums_too(launch, program):
     serve = launch(Serve, *KEEP)
     for i in range(12):
@@ -178,6 +191,25 @@ def test_a_frame_with_only_a_file_id_finds_symbols_kept_under_a_build_id(shared_
     shared_serve.cli("symbols", "upload", "--extract", "--for", older.stripped, older.debug)
     assert build_id in {symbols["build_id"] for symbols in listed(shared_serve)}
     assert api.flames(shared_serve.client, {"service": "older"}) == older.stacks()
+
+
+def test_a_table_of_several_parts_is_read_across_them(launch, tmp_path):
+    names = [f"f{random.Random(i).randbytes(100).hex()}" for i in range(12000)]
+    code = "".join(f".type {n},@function\n{n}: nop\n.size {n},.-{n}\n" for n in names)
+    (tmp_path / "many.s").write_text(f'.text\n{code}.section .note.GNU-stack,""\n')
+    many = Program(tmp_path, tmp_path / "many.s")
+    listing = map(str.split, native.run("nm", "--defined-only", many.full).splitlines())
+    addresses = {name: int(address, 16) for address, _, name in listing}
+    expected = {name: i + 1 for i, name in enumerate(names[::20])}
+    many.samples = {(addresses[name],): value for name, value in expected.items()}
+    serve = launch(Serve, *KEEP, "--query-cache-size", "8MiB")
+    many.send(serve.client)
+    upload(serve.client, many.full).check()
+    assert len(storage.stored(serve, "tenants/*/symbols/*")) > 2
+    assert serve.client.stacks() == serve.client.stacks() == expected
+    serve.settle()
+    serve.cli("symbols", "delete", many.build_id)
+    assert serve.client.stacks() == expected
 
 
 def test_better_symbols_replace_worse_ones_and_deleting_takes_them_away(launch, program, tmp_path):

@@ -96,16 +96,19 @@ class Program:
         return self.frames(address)[0][0]
 
     def pprof(self, time_ns=None, start=0x55AA00001000, labelled=False):
-        """As gperftools has it: addresses in the process, and a mapping."""
-        strings = ["", "cpu", "nanoseconds", f"/srv/{self.name}", self.build_id.upper(), "n"]
+        """As gperftools has it: addresses in the process, and a mapping. With `labelled`, a
+        sample's value is also its label `n` and its span ID."""
+        strings = ["", "cpu", "nanoseconds", f"/srv/{self.name}", self.build_id.upper()]
+        strings += ["n", "span_id"]
         used = sorted({address for addresses in self.samples for address in addresses})
         cpu = wire.message({1: 1, 2: 2})
         mapping = {1: 1, 2: start, 3: start + self.code_size, 4: self.code_offset, 5: 3, 6: 4}
-        samples = [
-            {1: wire.packed(reversed(stack)), 2: wire.packed([value])}
-            | ({3: wire.message({1: 5, 3: value})} if labelled else {})
-            for stack, value in self.samples.items()
-        ]
+        samples = []
+        for stack, value in self.samples.items():
+            strings.append(f"{value:016x}")
+            labels = [wire.message({1: 5, 3: value}), wire.message({1: 6, 2: len(strings) - 1})]
+            sample = {1: wire.packed(reversed(stack)), 2: wire.packed([value])}
+            samples.append(sample | ({3: labels} if labelled else {}))
         fields = {1: cpu, 2: [wire.message(s) for s in samples], 3: wire.message(mapping)}
         fields[4] = [wire.message({1: a, 2: 1, 3: start + a - self.code_address}) for a in used]
         fields |= {6: strings, 9: time_ns or time.time_ns(), 10: 10**10, 11: cpu, 12: 10**7}
