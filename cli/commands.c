@@ -13,6 +13,8 @@ extern const struct command tree_command;
 extern const struct command series_command;
 extern const struct command search_command;
 extern const struct command diff_command;
+extern const struct command regressions_command;
+extern const struct command check_command;
 extern const struct command export_command;
 extern const struct command pgo_command;
 extern const struct command upload_command;
@@ -31,6 +33,7 @@ const struct command *const commands[] = {
     &labels_command,         &top_command,
     &tree_command,           &series_command,
     &search_command,         &diff_command,
+    &regressions_command,    &check_command,
     &export_command,         &pgo_command,
     &upload_command,         &symbols_upload_command,
     &symbols_list_command,   &symbols_missing_command,

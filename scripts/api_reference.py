@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Rewrites the reference at the end of docs/api.md from the comments of query.proto.
+"""Rewrites the reference at the end of docs/api.md from the comments of the APIs' protos.
 
 With --check it changes nothing, and fails if the page is out of date."""
 
@@ -8,13 +8,14 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-PROTO = ROOT / "proto/flarestack/v1/query.proto"
+PROTOS = [ROOT / f"proto/flarestack/v1/{name}.proto" for name in ["query", "regressions"]]
 PAGE = ROOT / "docs/api.md"
 MARK = "<!-- From here on, scripts/api_reference.py writes this page. -->\n"
 
 COMMENT = r"((?:^ *//.*\n)*)"
 BLOCK = re.compile(COMMENT + r"^(message|enum) (\w+) \{(\}|(?s:.*?)^\})", re.MULTILINE)
 RPC = re.compile(COMMENT + r"^  rpc (\w+)\((\w+)\) returns \((\w+)\);", re.MULTILINE)
+SERVICE = re.compile(r"^service (\w+) \{(?s:(.*?))^\}", re.MULTILINE)
 FIELD = re.compile(COMMENT + r"^  (repeated )?(?:(\w+) )?(\w+) = \d+;", re.MULTILINE)
 
 
@@ -47,10 +48,10 @@ def table(kind: str, body: str) -> str:
     return "\n".join([f"| {' | '.join(head)} |", "|---" * len(head) + "|", *rows])
 
 
-def curl(method: str, example: list[str]) -> str:
+def curl(service: str, method: str, example: list[str]) -> str:
     body = "\n      ".join(example).removeprefix("Example: ")
     return (
-        f"```sh\ncurl http://127.0.0.1:4040/flarestack.v1.QueryService/{method} \\\n"
+        f"```sh\ncurl http://127.0.0.1:4040/flarestack.v1.{service}/{method} \\\n"
         f"  -H 'Content-Type: application/json' \\\n  -d '{body}'\n```"
     )
 
@@ -63,12 +64,13 @@ def reference(proto: str) -> str:
         return [heading, prose(comment_lines(comment)), table(kind, body)]
 
     parts = ["## Calls"]
-    for comment, method, request, response in RPC.findall(proto):
+    calls = [(name, *rpc) for name, body in SERVICE.findall(proto) for rpc in RPC.findall(body)]
+    for service, comment, method, request, response in calls:
         lines = comment_lines(comment)
         at = next((i for i, line in enumerate(lines) if line.startswith("Example: ")), None)
         if at is None:
-            sys.exit(f"{PROTO}: {method} has no example")
-        parts += [f"### {method}", prose(lines[:at]), curl(method, lines[at:])]
+            sys.exit(f"{service}: {method} has no example")
+        parts += [f"### {method}", prose(lines[:at]), curl(service, method, lines[at:])]
         parts += describe(request, "**Request**") + describe(response, "**Response**")
     parts.append("## Messages and enums")
     for name in list(blocks):
@@ -78,7 +80,7 @@ def reference(proto: str) -> str:
 
 def main() -> None:
     page = PAGE.read_text()
-    wanted = page[: page.index(MARK)] + MARK + reference(PROTO.read_text())
+    wanted = page[: page.index(MARK)] + MARK + reference("".join(map(Path.read_text, PROTOS)))
     if sys.argv[1:] != ["--check"]:
         PAGE.write_text(wanted)
     elif page != wanted:

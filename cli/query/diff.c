@@ -1,6 +1,7 @@
 /* `flarestack diff`: what grew and what shrank. */
 #include <math.h>
 
+#include "cli/query/findings.h"
 #include "cli/query/json_out.h"
 #include "cli/query/save.h"
 #include "cli/query/show.h"
@@ -19,6 +20,7 @@ struct config {
     const char *search;
     const char *limit;
     const char *svg;
+    struct requests_config requests;
     struct view_config view;
 };
 
@@ -33,8 +35,10 @@ static const struct flag flags[] = {
     {"earlier", FLAG_DURATION(struct config, earlier_ns), NULL,
      "Take the base from this much earlier, such as 1d or 1w."},
     {"normalize", FLAG_STRING(struct config, normalize), "absolute",
-     "Compare values as they are, for each second, or as shares of each side's total.",
-     .choices = "absolute|per-second|share"},
+     "Compare values as they are, for each second, as shares of each side's total, or for each "
+     "request.",
+     .choices = "absolute|per-second|share|per-request"},
+    REQUESTS_FLAGS(struct config),
     {"sort", FLAG_STRING(struct config, sort), "self", "Which cost to compare.",
      .choices = "self|total"},
     {"search", FLAG_STRING(struct config, search), NULL, "List only the names that match.",
@@ -124,7 +128,8 @@ static void put_value(struct table *table, enum style style, const char *sign, d
     char text[AMOUNT_TEXT_BYTES];
     if (normalization == API__NORMALIZATION__NORMALIZATION_SHARE)
         snprintf(text, sizeof(text), "%.2f%%", 100 * value);
-    else if (normalization && type && type->kind == API__KIND__KIND_DELTA)
+    else if (normalization == API__NORMALIZATION__NORMALIZATION_PER_SECOND && type &&
+             type->kind == API__KIND__KIND_DELTA)
         amount_format_rate(value, type->unit, amount_is_cpu(type->id), text);
     else
         amount_format(value, show_unit(type), text);
@@ -179,12 +184,22 @@ static bool run(struct invocation *invocation, struct err *err)
         !strcmp(config->normalize, "share")        ? API__NORMALIZATION__NORMALIZATION_SHARE
         : !strcmp(config->normalize, "per-second") ? API__NORMALIZATION__NORMALIZATION_PER_SECOND
                                                    : API__NORMALIZATION__NORMALIZATION_ABSOLUTE;
+    Api__Requests requests = findings_requests(&config->requests);
+    bool is_counted =
+        *requests.counter || fabs(requests.base_count) + fabs(requests.head_count) > 0;
+    if (is_counted && request.normalization)
+        return err_set(err, ERR_INVALID, "requests are for --normalize per-request");
+    if (is_counted || !strcmp(config->normalize, "per-request")) {
+        request.normalization = API__NORMALIZATION__NORMALIZATION_PER_REQUEST;
+        request.requests = &requests;
+    }
     if (config->svg) {
         Api__ExportRequest export = API__EXPORT_REQUEST__INIT;
         export.baseline = &base;
         export.selection = &query.selection;
         export.view = &view;
         export.normalization = request.normalization;
+        export.requests = request.requests;
         export.format = API__FORMAT__FORMAT_SVG;
         return save_export(&query, &export, config->svg, err);
     }

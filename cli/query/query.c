@@ -95,6 +95,7 @@ bool query_begin(struct invocation *invocation, struct query *out, struct err *e
     if (selection->to_ns <= 0)
         return err_set(err, ERR_INVALID, "--to is not after the start of 1970");
     selection->aggregation = aggregation;
+    out->from_given = config->from;
     selection->from_ns = selection->to_ns - NS_PER_HOUR;
     if (!query_read_time(out, "from", config->from, &selection->from_ns, err))
         return false;
@@ -151,8 +152,8 @@ bool query_limit(const struct query *query, const char *limit, uint32_t rows, ui
 /* Protobuf cannot say that a part is required, and the commands take these for granted. */
 static bool check_complete(const ProtobufCMessage *message, struct err *err)
 {
-    static const char *const needed[] = {"summary", "baseline", "head",    "stats",
-                                         "graph",   "callers",  "callees", "function"};
+    static const char *const needed[] = {"summary", "baseline", "head",     "stats",     "graph",
+                                         "callers", "callees",  "function", "comparison"};
     for (size_t i = 0; i < COUNT_OF(needed); i++) {
         const ProtobufCFieldDescriptor *field =
             protobuf_c_message_descriptor_get_field_by_name(message->descriptor, needed[i]);
@@ -166,9 +167,7 @@ static bool check_complete(const ProtobufCMessage *message, struct err *err)
 void *query_call(struct query *query, const ProtobufCMessage *request,
                  const ProtobufCMessageDescriptor *output, struct err *err)
 {
-    const char *name = request->descriptor->short_name;
-    char path[128];
-    snprintf(path, sizeof(path), API_SERVICE "%.*s", (int)(strlen(name) - strlen("Request")), name);
+    const char *path = api_path(request);
     struct progress progress;
     progress_begin(&progress, query->local ? "reading" : "waiting for the answer");
     void *response = query->local ? api_answer_locally(query->arena, request, err)

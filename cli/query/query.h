@@ -40,6 +40,7 @@ struct query {
     int64_t now_ns;
     Api__Selection selection;
     bool local; /* Every selection is a file, so no server is asked. */
+    bool from_given;
     bool json;
     bool color;
     struct buffer out;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "common/profile/panel.h"
 #include "services/compaction-worker/runner.h"
 
 #define MAX_RUNNERS 64
@@ -15,12 +16,9 @@ struct config {
 static const struct flag flags[] = {
     {"compaction-concurrency", FLAG_INT(struct config, concurrency), "1",
      "Jobs to run at once. They split the memory evenly. 0 runs none."},
-    {"instance-labels", FLAG_LIST(struct config, instance_labels),
-     "pod,pod_name,pod_ip,instance,host,hostname,host_name,node,node_name,container_id,"
-     "service_instance_id,k8s_pod_name,k8s_pod_uid,k8s_node_name,service.instance.id,host.name,"
-     "host.id,container.id,k8s.pod.name,k8s.pod.uid,k8s.pod.ip,k8s.node.name",
+    {"instance-labels", FLAG_LIST(struct config, instance_labels), INSTANCE_LABELS,
      "Labels that tell one replica from another. Series that differ in nothing else are summed "
-     "ahead of time. Only the speed of queries depends on it."},
+     "ahead of time, and count as pods when releases are compared."},
 };
 
 struct compaction_worker {

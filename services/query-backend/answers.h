@@ -12,6 +12,10 @@ bool answer_stacks(struct query *query, struct arena *work, struct buffer *out, 
 bool answer_series(struct query *query, struct arena *work, struct buffer *out, struct err *err)
     MUST_USE;
 
+/* KIND_PANEL. */
+bool answer_panel(struct query *query, struct arena *work, struct buffer *out, struct err *err)
+    MUST_USE;
+
 /* KIND_LABEL_SETS and KIND_LABEL_NAMES. */
 bool answer_labels(struct query *query, struct arena *work, struct buffer *out, struct err *err)
     MUST_USE;

@@ -33,6 +33,9 @@ static bool answer_once(struct unit *unit, struct query *query, struct arena *wo
     case BACKEND__KIND__KIND_LABEL_NAMES:
         ok = answer_labels(query, &scratch, out, err);
         break;
+    case BACKEND__KIND__KIND_PANEL:
+        ok = answer_panel(query, &scratch, out, err);
+        break;
     default:
         return err_set(err, ERR_UNIMPLEMENTED,
                        "this kind of query needs a newer query-backend; upgrade the backends");

@@ -28,7 +28,8 @@ struct frontend {
     struct engine_config engine_config;
     size_t upload_bytes;
     size_t symbols_bytes;
-    const char *trace_url;     /* NULL if there is none. */
+    const char *trace_url; /* NULL if there is none. */
+    struct regress *regress;
     struct route prefix_route; /* The UI's, whose path is a setting. */
 
     struct pool *query_pool;

@@ -5,6 +5,7 @@
 #include "services/query-frontend/admin/admin.h"
 #include "services/query-frontend/frontend.h"
 #include "services/query-frontend/pyroscope/routes.h"
+#include "services/query-frontend/regress/regress.h"
 #include "services/query-frontend/symbols/symbols.h"
 #include "services/query-frontend/ui/ui.h"
 #include "services/query-frontend/v1/api.h"
@@ -23,6 +24,7 @@ struct config {
     size_t upload_bytes;
     size_t symbols_bytes;
     const char *trace_url;
+    struct regress_config regress;
 };
 
 static const struct flag flags[] = {
@@ -37,6 +39,7 @@ static const struct flag flags[] = {
      "The largest binary or debug file that may be uploaded."},
     {"trace-url", FLAG_STRING(struct config, trace_url), NULL,
      "Where the UI links a span to, with {trace_id} or {span_id} in it.", "URL"},
+    REGRESS_FLAGS(struct config),
 };
 
 /* Each mounts one API's routes. */
@@ -81,13 +84,14 @@ static bool assemble(struct frontend *self, const struct service_context *contex
     for (size_t i = 0; i < COUNT_OF(apis); i++)
         if (!apis[i](self, err))
             return false;
-    return true;
+    return regress_start(self, &config->regress, err);
 }
 
 static void drain(void *state)
 {
     struct frontend *self = state;
     self->draining = true;
+    regress_drain(self->regress);
 }
 
 static void stop(void *state)
@@ -98,6 +102,7 @@ static void stop(void *state)
     pool_free(self->quick_pool);
     pool_free(self->symbols_pool);
     pool_free(self->async_pool);
+    regress_free(self->regress);
     engine_free(self->engine);
     metastore_client_free(self->metastore);
     overrides_free(self->overrides);

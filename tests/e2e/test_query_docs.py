@@ -51,12 +51,13 @@ def test_every_call_has_a_curl_example_that_works(shell):
     assert shell(download).stdout == b"main.main;main.parse;encoding/json.Unmarshal 3\n"
     answered = []
     for command in calls:
-        method = re.search(r"QueryService/(\w+)", command)[1]
+        method = re.search(r"Service/(\w+)", command)[1]
         answer = json.loads(shell(command.rstrip() + " --fail").stdout)
         assert "noMatch" not in json.dumps(answer), command
         assert set(answer) - {"stats", "summary"} or method in MAY_BE_EMPTY, command
         answered.append(method)
-    proto = (tools.ROOT / "proto/flarestack/v1/query.proto").read_text()
+    folder = tools.ROOT / "proto/flarestack/v1"
+    proto = "".join((folder / f"{name}.proto").read_text() for name in ["query", "regressions"])
     assert answered == re.findall(r"rpc (\w+)", proto)
 
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "common/profile/cell_table.h"
+#include "common/profile/panel.h"
 #include "common/profile/tree_builder.h"
 #include "services/query-frontend/engine/engine.h"
 #include "services/query-frontend/engine/plan.h"
@@ -35,6 +36,7 @@ struct answer {
     struct tree_builder tree;
     struct stack_builder stacks;
     struct cell_table cells;
+    struct panel panel;      /* Its caller sets its shape. */
     struct coverage covered; /* Tidy. */
 };
 

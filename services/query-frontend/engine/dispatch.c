@@ -48,6 +48,7 @@ bool answer_reset(struct answer *answer, const struct ask *ask)
 {
     arena_release(&answer->arena);
     answer->covered = (struct coverage){.arena = &answer->arena};
+    answer->panel.pod_count = answer->panel.dropped_bits = 0;
     if (ask->query.kind == BACKEND__KIND__KIND_TREE)
         return tree_builder_init(&answer->tree, &answer->arena);
     if (ask->query.kind == BACKEND__KIND__KIND_STACKS)
@@ -70,6 +71,8 @@ static bool merge_answer(struct answer *answer, const struct ask *ask,
         return tree_builder_merge(&answer->tree, encoded, err);
     if (ask->query.kind == BACKEND__KIND__KIND_STACKS)
         return stack_builder_merge(&answer->stacks, encoded, err);
+    if (ask->query.kind == BACKEND__KIND__KIND_PANEL)
+        return panel_merge(&answer->panel, encoded, err);
     struct grid grid = ask_grid(ask);
     return cell_table_merge(&answer->cells, encoded, (uint32_t)grid_step_count(&grid), err);
 }

@@ -23,14 +23,32 @@ static void handle(struct request *request);
         return api_##name(call, in, out, err);                                                \
     }
 API_METHODS(ADAPTER)
+API_REGRESSION_METHODS(ADAPTER)
 
-#define ROW(Name, name, access, tenants, lane, help)                                            \
-    {{ROUTE_RPC(API_SERVICE #Name, api__##name##_request__descriptor), handle, ACCESS_##access, \
-      TENANT_##tenants, help},                                                                  \
-     LANE_##lane,                                                                               \
-     &api__##name##_response__descriptor,                                                       \
+#define ROW(service, Name, name, access, tenants, lane, help)                               \
+    {{ROUTE_RPC(service #Name, api__##name##_request__descriptor), handle, ACCESS_##access, \
+      TENANT_##tenants, help},                                                              \
+     LANE_##lane,                                                                           \
+     &api__##name##_response__descriptor,                                                   \
      run_##name},
-static const struct method methods[] = {API_METHODS(ROW)};
+#define QUERY_ROW(...) ROW(API_SERVICE, __VA_ARGS__)
+#define REGRESSION_ROW(...) ROW("/flarestack.v1.RegressionService/", __VA_ARGS__)
+static const struct method methods[] = {API_METHODS(QUERY_ROW)
+                                            API_REGRESSION_METHODS(REGRESSION_ROW)};
+
+static const struct method *method_of(const ProtobufCMessage *request)
+{
+    const struct method *method = methods;
+    while (method < methods + COUNT_OF(methods) - 1 && method->route.input != request->descriptor)
+        method++;
+    assert(method->route.input == request->descriptor);
+    return method;
+}
+
+const char *api_path(const ProtobufCMessage *request)
+{
+    return method_of(request)->route.path;
+}
 
 static bool add_stats(const struct api_call *call, int64_t started_ns, ProtobufCMessage *response)
 {
@@ -57,10 +75,7 @@ static bool add_stats(const struct api_call *call, int64_t started_ns, ProtobufC
 static void *answer(struct api_call *call, int64_t started_ns, const ProtobufCMessage *request,
                     struct err *err)
 {
-    const struct method *method = methods;
-    while (method < methods + COUNT_OF(methods) - 1 && method->route.input != request->descriptor)
-        method++;
-    assert(method->route.input == request->descriptor);
+    const struct method *method = method_of(request);
     if (!call->frontend && (method->lane != LANE_UPLOADS || method->route.access != ACCESS_READ)) {
         err_format(err, ERR_INVALID, "%s needs a server", method->route.path);
         return NULL;

@@ -15,6 +15,9 @@ bool api_mount(struct frontend *frontend, struct err *err) MUST_USE;
 bool api_enum_value(const ProtobufCEnumDescriptor *descriptor, const char *word, int *out,
                     struct err *err) MUST_USE;
 
+/* The route of the method that takes this request. */
+const char *api_path(const ProtobufCMessage *request);
+
 /* Answers a call in this process, for selections that all bring their own file. Returns the
  * response, in `arena`, or NULL. */
 void *api_answer_locally(struct arena *arena, const ProtobufCMessage *request, struct err *err)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "proto/flarestack/v1/query.pb-c.h"
+#include "proto/flarestack/v1/regressions.pb-c.h"
 #include "services/query-frontend/frontend.h"
 
 #define API_DEFAULT_ROWS 100
@@ -45,10 +46,18 @@ struct api_call api_call_of(const struct request *request, struct arena *arena);
     X(DeleteSymbols, delete_symbols, ADMIN, ONE, QUICK, "Remove a binary's symbols.")             \
     X(GetStatus, get_status, READ, SEVERAL, QUICK, "Say who has sent profiles, and how many.")
 
+/* The same for RegressionService. */
+#define API_REGRESSION_METHODS(X)                                                       \
+    X(FindRegressions, find_regressions, READ, ONE, QUERIES, "Find what got costlier.") \
+    X(Check, check, READ, ONE, UPLOADS, "Say whether a release or a file may pass.")    \
+    X(ListFindings, list_findings, READ, ONE, QUICK, "List the stored findings.")       \
+    X(ListReleases, list_releases, READ, SEVERAL, QUERIES, "List a service's versions.")
+
 #define API_DECLARE(Name, name, ...)                                       \
     bool api_##name(struct api_call *call, const Api__##Name##Request *in, \
                     Api__##Name##Response *out, struct err *err) MUST_USE;
 API_METHODS(API_DECLARE)
+API_REGRESSION_METHODS(API_DECLARE)
 #undef API_DECLARE
 
 /* An initialised message, or NULL when the arena refuses. */

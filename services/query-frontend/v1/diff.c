@@ -3,6 +3,7 @@
 #include <float.h>
 #include <math.h>
 
+#include "services/query-frontend/regress/requests.h"
 #include "services/query-frontend/v1/graph.h"
 #include "services/query-frontend/v1/summary.h"
 #include "services/query-frontend/v1/type_names.h"
@@ -48,23 +49,29 @@ static bool match_profilers(struct diff_side *side, const struct diff_side *othe
     return read_side(side, view, err);
 }
 
-bool diff_read(struct api_call *call, const Api__Selection *base_selection,
-               const Api__Selection *head_selection, const Api__View *view, struct diff_side *base,
-               struct diff_side *head, struct err *err)
+bool diff_open(struct api_call *call, const Api__Selection *base_selection,
+               const Api__Selection *head_selection, struct source *base, struct source *head,
+               struct err *err)
 {
     bool base_leads = base_selection && base_selection->type[0];
-    struct source *first = base_leads ? &base->source : &head->source;
-    struct source *second = base_leads ? &head->source : &base->source;
+    struct source *first = base_leads ? base : head;
+    struct source *second = base_leads ? head : base;
     if (!source_open(call, base_leads ? base_selection : head_selection, first, err))
         return err_wrap(err, base_leads ? "base" : "head");
     if (!open_like(call, base_leads ? head_selection : base_selection, first, second, err))
         return err_wrap(err, base_leads ? "head" : "base");
-    if (!first->type_unknown && !second->type_unknown &&
-        !bytes_equal(first->type.sample_unit, second->type.sample_unit))
-        return err_set(err, ERR_INVALID, "the base, %.*s, and the head, %.*s, differ in unit",
-                       BYTES_ARG(base->source.selection.type_id),
-                       BYTES_ARG(head->source.selection.type_id));
-    return (read_side(base, view, err) || err_wrap(err, "base")) &&
+    return first->type_unknown || second->type_unknown ||
+           bytes_equal(first->type.sample_unit, second->type.sample_unit) ||
+           err_set(err, ERR_INVALID, "the base, %.*s, and the head, %.*s, differ in unit",
+                   BYTES_ARG(base->selection.type_id), BYTES_ARG(head->selection.type_id));
+}
+
+bool diff_read(struct api_call *call, const Api__Selection *base_selection,
+               const Api__Selection *head_selection, const Api__View *view, struct diff_side *base,
+               struct diff_side *head, struct err *err)
+{
+    return diff_open(call, base_selection, head_selection, &base->source, &head->source, err) &&
+           (read_side(base, view, err) || err_wrap(err, "base")) &&
            (read_side(head, view, err) || err_wrap(err, "head")) &&
            match_profilers(head, base, view, err) && match_profilers(base, head, view, err);
 }
@@ -74,8 +81,8 @@ double diff_share_scale(const struct diff_side *side)
     return side->summary->total ? 1 / fabs((double)side->summary->total) : 0;
 }
 
-bool diff_scale(const struct diff_side *side, Api__Normalization normalization, double *out,
-                struct err *err)
+static bool scale_side(const struct diff_side *side, Api__Normalization normalization, double *out,
+                       struct err *err)
 {
     *out = 1;
     if (normalization == API__NORMALIZATION__NORMALIZATION_SHARE)
@@ -87,6 +94,21 @@ bool diff_scale(const struct diff_side *side, Api__Normalization normalization, 
     return *out > 0 || side->summary->no_match ||
            err_set(err, ERR_INVALID,
                    "a file does not say how long it covers; compare it by share or as it is");
+}
+
+bool diff_scales(struct diff_side *base, struct diff_side *head, Api__Normalization normalization,
+                 const Api__Requests *requests, double *base_scale, double *head_scale,
+                 struct err *err)
+{
+    if (normalization != API__NORMALIZATION__NORMALIZATION_PER_REQUEST)
+        return scale_side(base, normalization, base_scale, err) &&
+               scale_side(head, normalization, head_scale, err);
+    double counts[SIDES];
+    if (!requests_of_diff(&base->source, &head->source, requests, counts, err))
+        return false;
+    *base_scale = 1 / counts[BASE];
+    *head_scale = 1 / counts[HEAD];
+    return true;
 }
 
 /* Equal scales subtract exactly, so that a small change to a large value is not lost. */
@@ -157,8 +179,8 @@ bool api_diff(struct api_call *call, const Api__DiffRequest *in, Api__DiffRespon
         !api_check_enum(&api__sort__descriptor, in->sort, err) ||
         !api_max_nodes(call, in->max_nodes, &max_nodes, err) ||
         !diff_read(call, in->baseline, in->head, in->view, &base, &head, err) ||
-        !diff_scale(&base, in->normalization, &out->base_scale, err) ||
-        !diff_scale(&head, in->normalization, &out->head_scale, err) ||
+        !diff_scales(&base, &head, in->normalization, in->requests, &out->base_scale,
+                     &out->head_scale, err) ||
         !tree_diff(arena, &base.tree, &head.tree, 0, TREE_TIES_CUT, &both, err))
         return false;
     out->baseline = base.summary;

@@ -176,8 +176,8 @@ static bool export_change(struct api_call *call, const Api__ExportRequest *in, s
     struct svg_baseline change = {.tree = &both.left};
     if (!api_check_enum(&api__normalization__descriptor, in->normalization, err) ||
         !diff_read(call, in->baseline, in->selection, in->view, &base, &head, err) ||
-        !diff_scale(&base, in->normalization, &change.base_scale, err) ||
-        !diff_scale(&head, in->normalization, &change.head_scale, err) ||
+        !diff_scales(&base, &head, in->normalization, in->requests, &change.base_scale,
+                     &change.head_scale, err) ||
         !graph_restrict(call->arena, in->view, &base.tree, err) ||
         !graph_restrict(call->arena, in->view, &head.tree, err) ||
         !tree_diff(call->arena, &base.tree, &head.tree, 0, TREE_TIES_CUT, &both, err))
