@@ -50,6 +50,7 @@ struct profiler {
     int64_t interval_start_ns; /* Monotonic, as is the next. */
     int64_t swept_ns;
     bool had_changes;
+    uint32_t starting_pid; /* A command's, for as long as it is still a copy of the agent. */
     struct counts counts;
     uint64_t ring_lost;
     struct profiler_totals totals;
@@ -119,13 +120,13 @@ static bool start(struct profiler *profiler, struct err *err)
     profiler->arena = arena_with_budget(tables, SIZE_MAX);
     if (!(profiler->cache = native_cache_new(&profiler->arena)))
         return arena_error(&profiler->arena, err);
-    if (!changes_open(options->target, &profiler->changes, err) ||
-        !runtimes_start(&profiler->runtimes, profiler->sampler, err))
+    if (!runtimes_start(&profiler->runtimes, profiler->sampler, err))
         return false;
     malloc_trim(0); /* libbpf has read the kernel's types. */
     if (!(profiler->interval = next_interval(profiler)))
         return err_set(err, ERR_OVERLOADED, "out of memory");
-    return sampler_start(profiler->sampler, err);
+    return sampler_start(profiler->sampler, err) &&
+           changes_open(options->target, &profiler->changes, err);
 }
 
 bool profiler_new(const struct profiler_options *options, struct profiler **out, struct err *err)
@@ -134,6 +135,7 @@ bool profiler_new(const struct profiler_options *options, struct profiler **out,
     if (!profiler)
         return err_set(err, ERR_OVERLOADED, "out of memory");
     profiler->options = *options;
+    profiler->starting_pid = options->target->kind == TARGET_CHILDREN ? options->target->pid : 0;
     metrics_register(agent_metrics, COUNT_OF(agent_metrics));
     if (!start(profiler, err)) {
         profiler_free(profiler);
@@ -191,6 +193,9 @@ static void apply_changes(struct profiler *profiler, uint64_t until_ns)
     struct change change;
     while (changes_next(profiler->changes, until_ns, &change)) {
         process_table_apply(&profiler->table, &change);
+        if (change.kind == CHANGE_LOST ||
+            (change.kind == CHANGE_EXEC && change.pid == profiler->starting_pid))
+            profiler->starting_pid = 0;
         if (change.kind == CHANGE_LOST)
             metric_add(&agent_metrics[AGENT_LOST_CHANGES], 1, NULL);
     }
@@ -200,7 +205,6 @@ static bool add_sample(struct profiler *profiler, const struct raw_sample *sampl
                        enum walk_result *result)
 {
     const struct sample_record *record = &sample->record;
-    apply_changes(profiler, record->time_ns);
     struct process *process = process_table_find(&profiler->table, record);
     /* Past the mark it goes on a little, until its thread has had time to take it. */
     if (!process ||
@@ -220,6 +224,9 @@ static void on_record(void *data, struct bytes record)
     if (!raw_sample_parse(record, &sample))
         return;
     counts->bpf_ns += sample.record.cost_ns;
+    apply_changes(profiler, sample.record.time_ns);
+    if (sample.record.pid == profiler->starting_pid)
+        return;
     if (add_sample(profiler, &sample, &result)) {
         counts->samples[sample.record.kind]++;
         counts->results[result]++;

@@ -240,12 +240,13 @@ bool sampler_attach_object(struct sampler *sampler, struct bpf_object *object, s
 
 bool sampler_start(struct sampler *sampler, struct err *err)
 {
+    /* It is opened running. One that is enabled afterwards stays stopped on some kernels, if a
+     * cgroup's event is on the same CPU. */
     struct perf_event_attr timer = {
         .type = PERF_TYPE_SOFTWARE,
         .size = sizeof timer,
         .config = PERF_COUNT_SW_CPU_CLOCK,
         .sample_period = (uint64_t)sampler->options.period_ns,
-        .disabled = 1,
     };
     size_t cpu_count = perf_event_cpu_count();
     if (!VEC_RESERVE(&sampler->arena, &sampler->timers, cpu_count))
@@ -257,8 +258,7 @@ bool sampler_start(struct sampler *sampler, struct err *err)
         if (fd < 0)
             return perf_event_error(err);
         sampler->timers.items[sampler->timers.count++] = fd;
-        if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd(sampler, "tick")) != 0 ||
-            ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) != 0)
+        if (ioctl(fd, PERF_EVENT_IOC_SET_BPF, program_fd(sampler, "tick")) != 0)
             return bpf_error(err, "start a CPU's timer");
     }
     return true;

@@ -38,6 +38,19 @@ WORKLOAD_FLAGS := -I. -D_GNU_SOURCE -O2 -g -fomit-frame-pointer -pthread $(WARNI
 $(WORKLOADS)/split-c: tests/agent/split.c tests/agent/work.h
 	$(call workload,$(CC))
 
+# The same program, linked and compiled in ways that leave it different tables.
+CASES := $(addprefix $(WORKLOADS)/cases,-plain -static -bare-stubs -debug-frame -pointers -nothing)
+cases-static_FLAGS := -static -Wl,--no-eh-frame-hdr,--no-warnings
+cases-bare-stubs_FLAGS := -Wl,--no-ld-generated-unwind-info
+cases-debug-frame_FLAGS := -fno-asynchronous-unwind-tables
+cases-pointers_FLAGS := -g0 -fno-asynchronous-unwind-tables -fno-omit-frame-pointer
+cases-nothing_FLAGS := -g0 -fno-asynchronous-unwind-tables
+$(CASES): tests/agent/cases.c tests/agent/work.h
+	$(call workload,$(CC),$($(@F)_FLAGS))
+
+$(WORKLOADS)/lib%.so: tests/agent/library.c tests/agent/work.h
+	$(call workload,$(CC),-shared -fPIC -DNAME=$*)
+
 $(WORKLOADS)/split-c++: tests/agent/split.cc tests/agent/work.h
 	$(call workload,$(CXX))
 
@@ -51,5 +64,28 @@ $(WORKLOADS)/split-go: $(wildcard tests/agent/go/*)
 
 define workload
 $(call say,CC,$@)
-$(Q)mkdir -p $(@D) && $1 $(WORKLOAD_FLAGS) -o $@ $<
+$(Q)mkdir -p $(@D) && $1 $(WORKLOAD_FLAGS) $2 -o $@ $<
 endef
+
+# Without its compiler a program is not built, and its test is skipped.
+AGENT_WORKLOADS = $(CASES) $(addprefix $(WORKLOADS)/,split-c split-c++ split-go libfirst.so \
+                    libsecond.so $(if $(shell command -v rustc),split-rust))
+AGENT_PYTEST = $(TEST_ENV) BIN=$(BIN) $(PYTEST) -q $(if $(K),-k '$(K)') $(PYTEST_FLAGS)
+
+test-programs: $(AGENT_WORKLOADS)
+e2e: $$(if $$(filter tests/e2e/test_agent%,$$(E2E_FILES)),$$(AGENT_WORKLOADS))
+unit: $$(if $$(filter %/unwind_test,$$(UNIT_TESTS)),$(CASES) $(WORKLOADS)/split-go)
+
+.PHONY: test-agent-guest bench-agent
+
+test-agent-guest: ## Profile a whole host, in QEMU on Debian's 6.1 and 5.10 kernels; K=5.10 picks one
+	@scripts/deps install build test guest
+	@scripts/guest-kernel bookworm $(TOOLS_DIR)/kernels/6.1
+	@scripts/guest-kernel bullseye $(TOOLS_DIR)/kernels/5.10
+	@$(SUBMAKE) build/bin/flarestack-agent build/bin/flarestack $(AGENT_WORKLOADS)
+	@$(AGENT_PYTEST) -rP --show-capture=stdout tests/e2e/long/test_agent_guest.py
+
+bench-agent: ## Measure the agent's cost beside perf's; needs root and an idle machine
+	@scripts/deps install build test bench-agent
+	@$(SUBMAKE) build/bin/flarestack-agent build/bin/flarestack $(AGENT_WORKLOADS)
+	@$(TEST_ENV) /usr/bin/python3 tests/e2e/measure_agent.py $(BENCH_ARGS)

@@ -17,6 +17,7 @@ native       a native program, profiles of its addresses, and uploading its symb
 sdks         programs that use the real SDKs
 scraping     the scraper, and things for it to scrape
 kubernetes   a real API server
+agent        the eBPF agent, and programs for it to profile
 corpus       real profiles and their right answers
 answers      the check of a server against them
 tools        outside programs, and skipping when they are absent
