@@ -39,10 +39,11 @@ $(WORKLOADS)/split-c: tests/agent/split.c tests/agent/work.h
 	$(call workload,$(CC))
 
 # The same program, linked and compiled in ways that leave it different tables.
-CASES := $(addprefix $(WORKLOADS)/cases,-plain -static -bare-stubs -debug-frame -pointers -nothing)
+CASES := $(addprefix $(WORKLOADS)/cases,-plain -static -bare-stubs -debug-frame -both -pointers -nothing)
 cases-static_FLAGS := -static -Wl,--no-eh-frame-hdr,--no-warnings
 cases-bare-stubs_FLAGS := -Wl,--no-ld-generated-unwind-info
 cases-debug-frame_FLAGS := -fno-asynchronous-unwind-tables
+cases-both_FLAGS := -fno-omit-frame-pointer
 cases-pointers_FLAGS := -g0 -fno-asynchronous-unwind-tables -fno-omit-frame-pointer
 cases-nothing_FLAGS := -g0 -fno-asynchronous-unwind-tables
 $(CASES): tests/agent/cases.c tests/agent/work.h

@@ -105,6 +105,12 @@ static void wait_for_input(void)
     getchar();
 }
 
+static void after_input(void)
+{
+    wait_for_input();
+    burn();
+}
+
 /* Each library is unloaded before the next, which then gets its addresses. */
 KEPT static void in_libraries(void)
 {
@@ -234,6 +240,7 @@ static const struct {
     void (*run)(void);
 } cases[] = {
     {"burn", burn},
+    {"waiting", after_input},
     {"vdso", in_vdso},
     {"kernel", in_kernel},
     {"stub", in_stub},

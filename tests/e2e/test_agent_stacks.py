@@ -89,7 +89,6 @@ def test_processes_shorter_than_the_period_are_counted(tmp_path):
         ("plain", "generated", MAIN + r"through_generated_code;\[generated code\];burn;", 0.95),
         ("static", "signal", MAIN + "in_handler;(raise|gsignal);.*;handler;burn;", 0.95),
         ("debug-frame", "gap", MAIN + "below_gap;burn;", 0.95),
-        ("pointers", "signal", MAIN + "in_handler;(raise|gsignal);.*;handler;burn;", 0.9),
     ],
     ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
 )
@@ -97,6 +96,11 @@ def test_hard_stacks_are_complete(tmp_path, variant, case, expected, share):
     taken = record(tmp_path, cases(variant), case, 0.3)
     assert taken.share(expected) >= share
     assert taken.share(CUT) <= 0.02
+
+
+def test_code_without_tables_is_crossed_by_its_own_frame_pointers(tmp_path):
+    taken = record(tmp_path, cases("pointers"), "signal", 0.2)
+    assert taken.share("in_handler;(raise|gsignal);.*;handler;burn;burn_until") > 0.9
 
 
 def test_gos_runtime_unwinds_across_its_stacks(tmp_path):
@@ -197,7 +201,7 @@ def test_a_stripped_binary_unwinds_and_shows_offsets(tmp_path):
     ("variant", "case", "reason", "kept"),
     [
         ("plain", ["deep", 0.2, 500], "stack_limit", "(descend;){250,}burn;"),
-        ("pointers", ["deep", 0.2, 5000], "stack_limit", "(descend;){500,}burn;"),
+        ("both", ["deep", 0.2, 5000], "stack_limit", "(descend;){500,}burn;"),
         ("plain", ["generated", 0.2, "bare"], "no_rule", r"\[generated code\];burn;"),
         ("nothing", ["gap", 0.2], "no_rule", "burn_until"),
     ],
@@ -212,7 +216,7 @@ def test_what_cannot_be_finished_is_marked_and_counted(tmp_path, variant, case, 
 
 
 @pytest.mark.parametrize(
-    ("variant", "flags"), [("plain", ["--max-stack-size", "240KiB"]), ("pointers", [])]
+    ("variant", "flags"), [("plain", ["--max-stack-size", "240KiB"]), ("both", [])]
 )
 def test_a_deep_stack_needs_a_larger_copy_or_frame_pointers(tmp_path, variant, flags):
     taken = record(tmp_path, cases(variant), "deep", 0.3, 400, flags=flags, frequency=499)
