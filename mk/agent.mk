@@ -7,7 +7,7 @@ BPF_FLAGS := -target bpf -mcpu=v3 -std=gnu11 -O2 -g $(WARNINGS) -I. \
 RUNTIMES := $(notdir $(patsubst %/,%,$(sort $(wildcard bpf-agent/runtimes/*/))))
 
 bpf-agent_SOURCES += $(BPF_SOURCES:%.bpf.c=build/gen/%_bpf.c) build/gen/bpf-agent/runtime_table.c
-.SECONDARY: $(BPF_SOURCES:%.bpf.c=build/gen/%_bpf.c) $(BPF_SOURCES:%.c=build/gen/%.o)
+.PRECIOUS: build/gen/%_bpf.c build/gen/%.bpf.o
 
 build/gen/%.bpf.o: %.bpf.c | build/deps-checked
 	$(call say,BPF,$@)
@@ -29,7 +29,7 @@ build/gen/bpf-agent/runtime_table.c: bpf-agent/runtimes/.
 	      $(foreach name,$(RUNTIMES),echo 'extern const struct runtime $(name)_runtime;';) \
 	      echo 'const struct runtime *const runtime_table[] = {$(RUNTIMES:%=&%_runtime,) NULL};'; } >$@
 
--include $(call files_under,build/gen/bpf-agent,*.d)
+-include $(call files_under,build/gen/bpf-agent build/gen/tests,*.d)
 
 # What the tests profile: optimised, and without frame pointers.
 WORKLOADS := build/workloads
@@ -46,7 +46,7 @@ cases-debug-frame_FLAGS := -fno-asynchronous-unwind-tables
 cases-both_FLAGS := -fno-omit-frame-pointer
 cases-pointers_FLAGS := -g0 -fno-asynchronous-unwind-tables -fno-omit-frame-pointer
 cases-nothing_FLAGS := -g0 -fno-asynchronous-unwind-tables
-$(CASES): tests/agent/cases.c tests/agent/work.h
+$(CASES): tests/agent/cases.c tests/agent/work.h tests/agent/toy/toy.h
 	$(call workload,$(CC),$($(@F)_FLAGS))
 
 $(WORKLOADS)/lib%.so: tests/agent/library.c tests/agent/work.h
@@ -68,9 +68,15 @@ $(call say,CC,$@)
 $(Q)mkdir -p $(@D) && $1 $(WORKLOAD_FLAGS) $2 -o $@ $<
 endef
 
+# An agent whose one runtime is a pretend interpreter.
+$(WORKLOADS)/toy-agent: $(addprefix build/release/,bpf-agent/main.o tests/agent/toy/toy.o \
+                          build/gen/tests/agent/toy/toy_bpf.o) \
+                        $(call archives,release,bpf-agent $(COMMON))
+	$(call link,release)
+
 # Without its compiler a program is not built, and its test is skipped.
 AGENT_WORKLOADS = $(CASES) $(addprefix $(WORKLOADS)/,split-c split-c++ split-go libfirst.so \
-                    libsecond.so $(if $(shell command -v rustc),split-rust))
+                    libsecond.so toy-agent $(if $(shell command -v rustc),split-rust))
 AGENT_PYTEST = $(TEST_ENV) BIN=$(BIN) $(PYTEST) -q $(if $(K),-k '$(K)') $(PYTEST_FLAGS)
 
 test-programs: $(AGENT_WORKLOADS)

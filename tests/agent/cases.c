@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "tests/agent/toy/toy.h"
 #include "tests/agent/work.h"
 
 #define ROUNDS 100000
@@ -210,6 +211,43 @@ KEPT static void through_file(void)
     NO_TAIL_CALL();
 }
 
+volatile struct toy_machine toy_machine;
+
+KEPT void toy_evaluate(const char name[16], void (*body)(void))
+{
+    toy_machine.frames[toy_machine.depth].name = (uintptr_t)name;
+    toy_machine.frames[toy_machine.depth].line = 10 + toy_machine.depth;
+    toy_machine.depth++;
+    body();
+    toy_machine.depth--;
+}
+
+KEPT static void toy_leaf(void)
+{
+    burn();
+    for (int i = 0; i < 20; i++)
+        getppid();
+    burn_until(2 * seconds);
+    NO_TAIL_CALL();
+}
+
+KEPT static void toy_builtin(void)
+{
+    static const char name[16] = "inner";
+    toy_evaluate(name, toy_leaf);
+    NO_TAIL_CALL();
+}
+
+/* It takes a while to start, and afterwards waits for its names to be read. */
+static void toy(void)
+{
+    static const char name[16] = "outer";
+    burn_until(seconds / 10);
+    toy_machine.version = atoi(arguments[0]);
+    toy_evaluate(name, toy_builtin);
+    wait_for_input();
+}
+
 static int compare(const void *a, const void *b)
 {
     return strcmp(*(char *const *)a, *(char *const *)b);
@@ -256,6 +294,7 @@ static const struct {
     {"threads", making_threads},
     {"generated", through_generated_code},
     {"file", through_file},
+    {"toy", toy},
     {"stepped", stepped},
 };
 

@@ -1,6 +1,7 @@
 /* split SECONDS: spends three quarters of that much CPU time below heavy(), and one below light(),
- * on the first thread and on another. */
+ * on the first thread and on another. Each prints how many rounds it did. */
 #include <pthread.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "tests/agent/work.h"
@@ -28,10 +29,12 @@ KEPT static void light(void)
 
 KEPT static void *work(void *unused)
 {
-    while (cpu_seconds() < seconds) {
+    long count = 0;
+    for (; cpu_seconds() < seconds; count++) {
         heavy();
         light();
     }
+    printf("%ld\n", count);
     return NULL;
 }
 

@@ -84,9 +84,10 @@ class Recording:
         return "".join(f"\n{value / self.total_ns:6.1%} {stack}" for stack, value in top) + self.log
 
 
-def _command(folder, flags, frequency):
+def _command(folder, flags, frequency, program=None):
     output = Path(folder) / f"{uuid.uuid4().hex}.pb.gz"
-    words = [require_agent(), "--output", output, "--frequency", frequency, *flags]
+    agent = require_agent()
+    words = [program or agent, "--output", output, "--frequency", frequency, *flags]
     return output, [str(word) for word in words]
 
 
@@ -111,9 +112,9 @@ def record(folder, *command, flags=(), frequency=FREQUENCY, env=None, under=()):
 class Attached(Process):
     """The agent on a target that runs already: Attached(folder, "--pid", pid).start()."""
 
-    def __init__(self, folder, *flags, frequency=FREQUENCY, under=()):
+    def __init__(self, folder, *flags, frequency=FREQUENCY, under=(), program=None):
         assert {"--pid", "--cgroup"} & set(flags)
-        self.output, words = _command(folder, flags, frequency)
+        self.output, words = _command(folder, flags, frequency, program)
         super().__init__([*under, *words], self.output.with_suffix(".log"))
 
     def start(self):

@@ -13,7 +13,8 @@ import pytest
 from harness.agent import Recording, workload
 from harness.tools import ROOT, TOOLS_DIR, executable, require
 
-WORKLOADS = "split-c split-c++ split-go cases-plain cases-static cases-debug-frame libfirst.so"
+WORKLOADS = """split-c split-c++ split-go cases-plain cases-static cases-debug-frame libfirst.so
+               toy-agent"""
 MAIN = r"^_start;__libc_start_main\w*;[^;]+;main;"
 BOOT_SECONDS = 1500
 
@@ -39,6 +40,7 @@ def make_initramfs(folder, kernel):
     add_program(root, require("setpriv"), "usr/bin")
     for name in ["flarestack", "flarestack-agent"]:
         add_program(root, executable(name))
+    for name in ["flarestack", "flarestack-agent", "toy-agent"]:
         subprocess.run([require("strip"), "--strip-debug", root / "bin" / name], check=True)
     (root / "bin/sh").symlink_to("busybox")
     shutil.copy(kernel / "overlay.ko", root)
@@ -85,6 +87,11 @@ def host(guest):
 def test_the_kernel_accepts_every_program(guest):
     assert (guest / "check.status").read_text() == "0\n"
     assert not re.search("^(warning|MISSING)", (guest / "check.log").read_text(), re.MULTILINE)
+
+
+def test_a_runtime_captures_frames_for_both_kinds_of_sample(guest):
+    for name in ["toy.pb.gz", "toy.off-cpu.pb.gz"]:
+        assert Recording(guest / name).time_ns(";outer;toy_builtin;inner;toy_leaf;") > 0
 
 
 def test_only_reading_is_left_of_roots_capabilities(guest):
