@@ -17,7 +17,8 @@ static uint64_t key_of(uint64_t device, uint64_t inode)
 
 static struct binary *binary_new(struct binaries *binaries, const char *path, uint64_t key)
 {
-    if (!budget_take(binaries->budget, BINARY_BYTES(path)))
+    if (binaries->table.count >= binaries->max_count ||
+        !budget_take(binaries->budget, BINARY_BYTES(path)))
         return NULL;
     struct binary *binary = calloc(1, BINARY_BYTES(path));
     if (!binary || !keyed_add(&binaries->table, &binary->entry, key)) {

@@ -34,9 +34,10 @@ struct binary {
     bool recently_used;
 };
 
-/* Start with {.budget = budget}. */
+/* Start with {.budget, .max_count}. */
 struct binaries {
     struct budget *budget;
+    size_t max_count;
     struct keyed table;
     struct binary *vdso;
     uint64_t serial;

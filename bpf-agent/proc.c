@@ -30,7 +30,7 @@ struct bytes proc_read(uint32_t pid, const char *name, uint8_t *space, size_t sp
     return (struct bytes){space, size > 0 ? (size_t)size : 0};
 }
 
-uint32_t proc_status_number(uint32_t pid, const char *key)
+uint64_t proc_status_number(uint32_t pid, const char *key)
 {
     uint8_t space[8192];
     for (struct bytes rest = proc_read(pid, "status", space, sizeof space); rest.size;) {
@@ -41,7 +41,7 @@ uint32_t proc_status_number(uint32_t pid, const char *key)
             last = bytes_trim(bytes_split(&line, '\t'));
         last = bytes_split(&last, ' ');
         int64_t number;
-        return bytes_to_i64(last, &number) ? (uint32_t)number : 0;
+        return bytes_to_i64(last, &number) ? (uint64_t)number : 0;
     }
     return 0;
 }

@@ -10,7 +10,7 @@ int proc_open(uint32_t pid, const char *name);
 struct bytes proc_read(uint32_t pid, const char *name, uint8_t *space, size_t space_bytes);
 
 /* The last number on the line of /proc/PID/status that starts with `key`, or 0. */
-uint32_t proc_status_number(uint32_t pid, const char *key);
+uint64_t proc_status_number(uint32_t pid, const char *key);
 
 /* Calls `visit` for each entry of the folder whose name is a number, until it returns false. */
 bool proc_each_id(const char *folder, bool (*visit)(void *data, uint32_t id), void *data);

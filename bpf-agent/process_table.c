@@ -173,7 +173,10 @@ static void apply_map(struct process *process, const struct proc_mapping *added)
     /* The kernel maps the executable before its loader. */
     if (!*process->facts.executable)
         process->facts.executable = shared_text_hold(mapping->path);
-    process_open_mapping(process, mapping);
+    /* Half of the room is kept for files that turn out to have samples. */
+    const struct binaries *binaries = &process->table->binaries;
+    if (binaries->table.count < binaries->max_count / 2)
+        process_open_mapping(process, mapping);
 }
 
 void process_table_apply(struct process_table *table, const struct change *change)
@@ -242,6 +245,14 @@ bool process_table_reread(struct process *process, int64_t now_ns)
     return true;
 }
 
+/* A file may have failed to open only because descriptors or memory were short. */
+static void retry_mappings(struct process *process)
+{
+    for (size_t i = 0; i < process->mapping_count; i++)
+        if (!process->mappings[i].binary)
+            process->mappings[i].state = MAPPING_UNOPENED;
+}
+
 void process_table_sweep(struct process_table *table)
 {
     bool full = ++table->sweeps % FULL_SWEEP_EVERY == 0;
@@ -251,6 +262,8 @@ void process_table_sweep(struct process_table *table)
         if (process->idle_sweeps++ > 0 &&
             (short_of_memory || ((process->exited || full) && proc_is_gone(process->facts.pid))))
             process_free(process);
+        else if (full)
+            retry_mappings(process);
     }
     if (short_of_memory || table->sweeps % BINARY_SWEEP_EVERY == 0)
         binaries_sweep(&table->binaries);

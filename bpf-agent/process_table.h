@@ -7,7 +7,7 @@
 #include "bpf-agent/changes.h"
 #include "bpf-agent/process.h"
 
-/* Start with {.budget, .binaries = {.budget}, .on_end, .data}. */
+/* Start with {.budget, .binaries, .on_end, .data}. */
 struct process_table {
     struct budget *budget;
     struct binaries binaries;

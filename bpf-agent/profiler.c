@@ -4,6 +4,7 @@
 #include <malloc.h>
 #include <poll.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 
 #include "bpf-agent/agent_metrics.h"
 #include "bpf-agent/perf_event.h"
@@ -16,8 +17,9 @@
 
 #define MAX_FREQUENCY 10000
 /* Runtimes read a process after its sample, so samples must not wait long. */
-#define SLOW_POLL_MS 100
-#define FAST_POLL_MS 10
+#define LONGEST_PAUSE_MS 100
+#define BULK_PAUSE_MS 30
+#define SHORTEST_PAUSE_MS 10
 #define SWEEP_NS NS_PER_SECOND
 
 /* The ring holds this long a run of samples of this size. */
@@ -86,6 +88,14 @@ static bool share_memory(struct profiler *profiler, struct err *err)
     return true;
 }
 
+/* Each takes two descriptors, and half of them are for other uses. */
+static size_t max_binaries(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    return limit.rlim_cur / 4;
+}
+
 static struct interval *next_interval(struct profiler *profiler)
 {
     struct budget *budget = &profiler->budgets.intervals;
@@ -116,7 +126,8 @@ static bool start(struct profiler *profiler, struct err *err)
     privileges_raise_limits();
     if (!sampler_new(&wanted, &profiler->sampler, err) || !share_memory(profiler, err))
         return false;
-    profiler->table = (struct process_table){tables, {tables}, on_process_end, profiler};
+    profiler->table =
+        (struct process_table){tables, {tables, max_binaries()}, on_process_end, profiler};
     profiler->arena = arena_with_budget(tables, SIZE_MAX);
     if (!(profiler->cache = native_cache_new(&profiler->arena)))
         return arena_error(&profiler->arena, err);
@@ -193,6 +204,7 @@ static void apply_changes(struct profiler *profiler, uint64_t until_ns)
     struct change change;
     while (changes_next(profiler->changes, until_ns, &change)) {
         process_table_apply(&profiler->table, &change);
+        profiler->had_changes = true;
         if (change.kind == CHANGE_LOST ||
             (change.kind == CHANGE_EXEC && change.pid == profiler->starting_pid))
             profiler->starting_pid = 0;
@@ -278,21 +290,20 @@ static bool take_in(struct profiler *profiler)
 
 bool profiler_poll(struct profiler *profiler, int fd)
 {
-    /* The first change wakes it at once, so that a brief process's files are still there. Those
-     * that follow are taken in bulk. The ring's descriptor is ready whenever it holds a sample. */
+    /* The first change wakes it at once, so that a brief process's files are still there. While
+     * more follow, they are taken in bulk. */
+    bool in_bulk = profiler->had_changes;
     struct pollfd fds[] = {
         {fd, POLLIN},
-        {profiler->had_changes ? -1 : changes_fd(profiler->changes), POLLIN},
+        {in_bulk ? -1 : changes_fd(profiler->changes), POLLIN},
         {sampler_fd(profiler->sampler), POLLIN},
         {profiler->options.target->pid_fd, POLLIN},
     };
-    int64_t pause_ms = 10 * profiler->period_ns / NS_PER_MS;
-    poll(fds, COUNT_OF(fds),
-         profiler->had_changes ? FAST_POLL_MS
-                               : (int)MIN(MAX(pause_ms, FAST_POLL_MS), SLOW_POLL_MS));
-    profiler->had_changes = fds[1].revents != 0;
-    if (profiler->had_changes)
+    int64_t pause_ms = MAX(10 * profiler->period_ns / NS_PER_MS, SHORTEST_PAUSE_MS);
+    poll(fds, COUNT_OF(fds), (int)MIN(pause_ms, in_bulk ? BULK_PAUSE_MS : LONGEST_PAUSE_MS));
+    if (fds[1].revents)
         changes_acknowledge(profiler->changes);
+    profiler->had_changes = fds[1].revents != 0;
     take_in(profiler);
     return fds[0].revents != 0;
 }

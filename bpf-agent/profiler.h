@@ -55,8 +55,8 @@ bool profiler_poll(struct profiler *profiler, int fd);
 /* Stops sampling, and takes in what is still on its way. */
 void profiler_stop(struct profiler *profiler);
 
-/* Whether the interval has used its memory. It then takes no more samples, so that there is room
- * left for naming it. */
+/* Whether the interval should be taken now. A little later it accepts no more samples, so that
+ * there is room left for naming it. */
 bool profiler_is_full(const struct profiler *profiler);
 
 /* Ends the interval and begins the next. The caller frees it. NULL if memory is short. */

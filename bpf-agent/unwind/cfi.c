@@ -330,6 +330,7 @@ bool cfi_find_row(const struct cfi_common *common, const struct cfi_function *fu
     if (!run_program(&m, 1, address))
         return false;
     out->rules = m.rules;
+    out->program_bytes = function->program.bytes.size;
     out->expression_bytes = 0;
     for (size_t i = 0; i < REGISTER_COUNT; i++)
         if (m.rules.kinds[i] >= CFI_AT_EXPRESSION &&

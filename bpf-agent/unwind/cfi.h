@@ -56,6 +56,7 @@ struct cfi_rules {
 
 struct cfi_row {
     struct cfi_rules rules;
+    size_t program_bytes; /* Of the function's entry, which the work of finding it follows. */
     uint8_t expression_bytes;
     uint8_t expressions[CFI_EXPRESSION_BYTES];
 };

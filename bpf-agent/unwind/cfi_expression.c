@@ -4,7 +4,7 @@
 #include "bpf-agent/unwind/cfi.h"
 
 #define MAX_DEPTH 32
-#define MAX_STEPS 256
+#define MAX_STEPS 64
 
 struct evaluation {
     struct bytes expression;

@@ -7,6 +7,10 @@
 #define CACHE_SETS 4096
 #define CACHE_WAYS 2
 
+/* In bytes of rules that are run. */
+#define MAX_WORK (2 * MIB)
+#define EXPRESSION_WORK (16 * KIB)
+
 /* An entry point sets up and calls on within this many bytes. */
 #define ENTRY_CODE_BYTES 96
 #define PLT_ENTRY_BYTES 16
@@ -220,7 +224,7 @@ static enum walk_result step_without_table(const struct native_context *context,
     return WALK_NO_RULE;
 }
 
-enum walk_result native_step(const struct native_context *context, struct native_code *code,
+enum walk_result native_step(struct native_context *context, struct native_code *code,
                              uint64_t bias, struct walk *walk)
 {
     uint64_t address = walk_address(walk) - bias;
@@ -246,6 +250,9 @@ enum walk_result native_step(const struct native_context *context, struct native
         return step_without_table(context, code, bias, walk);
     if (lookup == FRAME_MALFORMED)
         return WALK_BAD_RULE;
+    context->work += row.program_bytes + (row.expression_bytes ? EXPRESSION_WORK : 0);
+    if (context->work > MAX_WORK)
+        return WALK_TOO_DEEP;
     if (!row.expression_bytes)
         *slot = (struct cached){code->serial, address, false, .rules = row.rules};
     return cfi_step(&row.rules, (struct bytes){row.expressions, row.expression_bytes}, walk);

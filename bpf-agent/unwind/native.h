@@ -31,14 +31,16 @@ bool native_open(struct arena *arena, const struct elf_file *file, uint64_t seri
 struct native_cache;
 struct native_cache *native_cache_new(struct arena *arena) MUST_USE;
 
+/* For one walk. */
 struct native_context {
     struct native_cache *cache;                    /* May be NULL. */
     bool (*is_code)(void *data, uint64_t address); /* In the process's own addresses. */
     void *data;
+    size_t work; /* Starts at 0. A table cannot make one walk take long. */
 };
 
 /* The walk stands in `code`, which is loaded with that bias. */
-enum walk_result native_step(const struct native_context *context, struct native_code *code,
+enum walk_result native_step(struct native_context *context, struct native_code *code,
                              uint64_t bias, struct walk *walk);
 
 /* The walk stands in code that has no file, and is trusted to keep a frame pointer. */

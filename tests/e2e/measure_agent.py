@@ -48,7 +48,9 @@ def unmapped_bpf_bytes(pid):
     """The maps, less the ring, which the resident size counts already."""
     texts = [path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir()]
     maps = [text for text in texts if re.search(r"^map_type:\s+(?!27\b)\d", text, re.MULTILINE)]
-    sizes = {re.search(r"map_id:\s+(\d+)", t)[1]: re.search(r"memlock:\s+(\d+)", t)[1] for t in maps}
+    sizes = {
+        re.search(r"map_id:\s+(\d+)", t)[1]: re.search(r"memlock:\s+(\d+)", t)[1] for t in maps
+    }
     return sum(map(int, sizes.values()))
 
 

@@ -10,7 +10,9 @@ INTERLEAVED = ";main;toy;outer;toy_builtin;inner;toy_leaf;"
 def profile(folder, *flags, version=1):
     script = 'echo waiting; read -r line; exec "$@"'
     with waiting("sh", "-c", script, "sh", workload("cases-plain"), "toy", 0.3, version) as process:
-        agent = Attached(folder, "--pid", process.pid, *flags, program=workload("toy-agent")).start()
+        agent = Attached(
+            folder, "--pid", process.pid, *flags, program=workload("toy-agent")
+        ).start()
         process.stdin.write(b"\n")
         process.stdin.flush()
         assert process.stdout.readline() == b"waiting\n"

@@ -68,7 +68,9 @@ def test_mistakes_are_named(tmp_path, flags, message):
 
 def test_a_command_keeps_its_arguments_output_and_status(tmp_path):
     require_agent()
-    script = 'echo "$@"; grep -E "^(Sig(Blk|Ign)|NoNewPrivs|THP)" /proc/self/status; ls /proc/self/fd'
+    script = (
+        'echo "$@"; grep -E "^(Sig(Blk|Ign)|NoNewPrivs|THP)" /proc/self/status; ls /proc/self/fd'
+    )
     command = ["sh", "-c", script + "; exit 7", "sh", "--", "--help"]
     alone = subprocess.run(command, capture_output=True, text=True)
     done = run("--output", tmp_path / "out", "--", *command)
@@ -154,7 +156,9 @@ def test_a_server_drops_privileges_counts_and_keeps_to_its_memory(launch, serve)
         for case in [["deep", 0.2, 500], ["children", 0, 200, cases, "burn", 0.002]]:
             subprocess.run(cgroup.command(cases, *case), check=True)
 
-        wait_for(lambda: agent.metric("flarestack_agent_processes") < 10, "processes to be forgotten")
+        wait_for(
+            lambda: agent.metric("flarestack_agent_processes") < 10, "processes to be forgotten"
+        )
         assert agent.metric("flarestack_agent_cut_stacks_total", reason="stack_limit") > 50
         assert agent.metric("flarestack_agent_bpf_seconds_total") > 0
         samples = agent.metric("flarestack_agent_samples_total", kind="on_cpu")

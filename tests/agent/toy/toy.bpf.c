@@ -1,8 +1,8 @@
 /* Captures one frame in each call, so that calling again is exercised. As a source, it takes a
  * sample that weighs a millisecond whenever the target calls getppid(). */
+#include "tests/agent/toy/toy.h"
 #include "bpf-agent/bpf/runtime.bpf.h"
 #include "bpf-agent/bpf/source.bpf.h"
-#include "tests/agent/toy/toy.h"
 
 #define SYSTEM_CALL_GETPPID 110
 

@@ -53,7 +53,7 @@ static int setup(void **state)
     struct rig *rig = *state = test_calloc(1, sizeof *rig);
     rig->arena = arena_with_limit(GIB);
     rig->budget.limit_bytes = GIB;
-    rig->table = (struct process_table){&rig->budget, {&rig->budget}, on_end};
+    rig->table = (struct process_table){&rig->budget, {&rig->budget, 100}, on_end};
     return privileges_drop_all() ? 0 : -1;
 }
 
