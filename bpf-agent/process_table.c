@@ -88,21 +88,50 @@ void process_table_refresh(struct process *process)
         read_cgroups(process);
 }
 
-/* A file that is open already stays so: it may have been deleted since. */
-static void take_mapping(void *data, const struct proc_mapping *mapping)
+static struct bytes read_link(const struct process *process, const char *name, char space[PATH_MAX])
 {
-    struct process *process = data;
-    const struct mapping *old = process_mapping(process, mapping->start);
-    if (!old || !old->binary || old->end < mapping->end || old->inode != mapping->inode ||
-        old->start - old->offset != mapping->start - mapping->offset)
-        process_add_mapping(process, mapping);
+    char link[32];
+    snprintf(link, sizeof link, "/proc/%" PRIu32 "/%s", process->live_id, name);
+    ssize_t size = readlink(link, space, PATH_MAX);
+    return (struct bytes){(uint8_t *)space, size > 0 ? (size_t)size : 0};
+}
+
+/* /proc gives paths from the agent's root, which for a process in a chroot is not its own. */
+static struct bytes within_root(struct bytes path, struct bytes root)
+{
+    struct bytes rest = bytes_slice(path, root.size, SIZE_MAX);
+    return bytes_has_prefix(path, root) && bytes_has_prefix(rest, BYTES("/")) ? rest : path;
+}
+
+struct map_reading {
+    struct process *process;
+    struct bytes root;
+};
+
+/* A file that is open already stays so: it may have been deleted since. */
+static void take_mapping(void *data, const struct proc_mapping *listed)
+{
+    const struct map_reading *reading = data;
+    struct process *process = reading->process;
+    struct proc_mapping added = *listed;
+    added.path = within_root(added.path, reading->root);
+    const struct mapping *old = process_mapping(process, added.start);
+    if (!old || !old->binary || old->end < added.end || old->inode != added.inode ||
+        old->start - old->offset != added.start - added.offset)
+        process_add_mapping(process, &added);
 }
 
 static void read_mappings(struct process *process)
 {
     if (process->mapping_count + 2 > PROCESS_MAX_MAPPINGS)
         process_clear_mappings(process); /* The kernel does not report what is unmapped. */
-    proc_each_code_mapping(process->live_id, take_mapping, process);
+    char root[PATH_MAX], executable[PATH_MAX];
+    struct map_reading reading = {process, read_link(process, "root", root)};
+    proc_each_code_mapping(process->live_id, take_mapping, &reading);
+    if (!*process->facts.executable)
+        set_text(
+            process, &process->facts.executable,
+            within_root(proc_without_deleted(read_link(process, "exe", executable)), reading.root));
     process->stale = false;
 }
 
@@ -118,13 +147,8 @@ static struct process *read_process(struct process_table *table, uint32_t pid, u
         read_mappings(process);
     }
     process->facts.parent_pid = proc_status_number(pid, "PPid:");
-    uint8_t space[PATH_MAX];
+    uint8_t space[2 * sizeof process->facts.name];
     set_name(process, bytes_trim(proc_read(pid, "comm", space, sizeof space)));
-    char link[32];
-    snprintf(link, sizeof link, "/proc/%" PRIu32 "/exe", process->live_id);
-    ssize_t size = readlink(link, (char *)space, sizeof space);
-    set_text(process, &process->facts.executable,
-             proc_without_deleted((struct bytes){space, size > 0 ? (size_t)size : 0}));
     read_cgroups(process);
     return process;
 }

@@ -6,7 +6,8 @@
  *     kernel_count addresses        the kernel's stack, leaf first
  *     link_count frame links        the chain of frame pointers, leaf first
  *     stacks[0].size_bytes          the stack that the thread is on
- *     stacks[1].size_bytes          the stack that it left for an alternate signal stack
+ *     stacks[1].size_bytes          the stack that it left for an alternate signal stack, or else
+ *                                   the far end of a stack that is too deep to copy whole
  */
 #pragma once
 
@@ -16,7 +17,8 @@
 #define RECORD_MAX_PAYLOAD_BYTES 16384
 #define RECORD_MAX_KERNEL_FRAMES 127
 #define RECORD_MAX_LINKS 512
-/* For both stacks together. One bit of stack_copy.missing_pages stands for each page. */
+#define RECORD_FAR_END_BYTES (2 * RECORD_PAGE_BYTES)
+/* For each of the two copies. One bit of stack_copy.missing_pages stands for each page. */
 #define RECORD_MAX_STACK_BYTES (60 * RECORD_PAGE_BYTES)
 
 /* x86-64, in DWARF's numbering. */
@@ -132,7 +134,7 @@ struct sampler_settings {
 struct sample_scratch {
     __u64 calls;      /* Of a runtime's program, for this sample. */
     __u64 used_bytes; /* From the start of the record. */
-    __u64 interrupted_sp;
+    __u64 second_sp;
     __u64 wanted_bytes;
     __u64 loose_stack_bytes;
     struct sample_record record;
@@ -142,4 +144,4 @@ struct sample_scratch {
 /* Copies begin and end anywhere in a page, and the verifier wants room for a whole one more. */
 #define SCRATCH_TAIL_BYTES(stack_bytes)                                                            \
     (RECORD_MAX_KERNEL_FRAMES * 8 + RECORD_MAX_LINKS * sizeof(struct frame_link) + (stack_bytes) + \
-     2 * RECORD_PAGE_BYTES)
+     RECORD_FAR_END_BYTES + 2 * RECORD_PAGE_BYTES)

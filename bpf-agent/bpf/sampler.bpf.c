@@ -158,6 +158,8 @@ static __always_inline void copy_stack(struct sample_scratch *scratch, struct st
 {
     __u64 start = (sp - RED_ZONE_BYTES) & ~7ull;
     __u64 room = max_stack_bytes - SHARED(scratch->record.stacks[0].size_bytes);
+    if (copy != scratch->record.stacks && room < RECORD_FAR_END_BYTES)
+        room = RECORD_FAR_END_BYTES;
     size += sp - start;
     __u64 end = (start + (size < room ? size : room)) & ~7ull;
     copy->address = start;
@@ -206,7 +208,7 @@ static __always_inline void find_interrupted_sp(struct sample_scratch *scratch, 
         __u64 difference = (stack[0] ^ start) | (stack[2] ^ size);
         OPAQUE(difference);
         if (!difference) {
-            bpf_probe_read_user(&scratch->interrupted_sp, 8,
+            bpf_probe_read_user(&scratch->second_sp, 8,
                                 (void *)at + offsetof(struct signal_context, sp));
             return;
         }
@@ -220,21 +222,24 @@ static __always_inline void copy_stacks(struct sample_scratch *scratch)
     __u64 sp = record->registers[REGISTER_SP];
     __u64 alternate = BPF_CORE_READ(task, sas_ss_sp);
     __u64 alternate_bytes = BPF_CORE_READ(task, sas_ss_size);
-    scratch->interrupted_sp = 0;
+    scratch->second_sp = 0;
     if (sp - alternate < alternate_bytes) {
         SHARED(scratch->wanted_bytes) = alternate + alternate_bytes - sp;
         find_interrupted_sp(scratch, alternate, alternate_bytes);
     } else {
-        SHARED(scratch->wanted_bytes) = used_stack_bytes(scratch, task, sp);
+        __u64 used = SHARED(scratch->wanted_bytes) = used_stack_bytes(scratch, task, sp);
+        /* Frame pointers may bridge the middle, but libc's first frames have none. */
+        if (used + RED_ZONE_BYTES > max_stack_bytes && used < LARGEST_STACK_BYTES)
+            scratch->second_sp = sp + used + RED_ZONE_BYTES - RECORD_FAR_END_BYTES;
     }
     copy_stack(scratch, &record->stacks[0], SHARED(record->registers[REGISTER_SP]),
                SHARED(scratch->wanted_bytes));
 
-    sp = SHARED(scratch->interrupted_sp);
+    sp = SHARED(scratch->second_sp);
     if (sp) {
         task = (void *)bpf_get_current_task();
         SHARED(scratch->wanted_bytes) = used_stack_bytes(scratch, task, sp);
-        copy_stack(scratch, &record->stacks[1], SHARED(scratch->interrupted_sp),
+        copy_stack(scratch, &record->stacks[1], SHARED(scratch->second_sp),
                    SHARED(scratch->wanted_bytes));
     }
 }

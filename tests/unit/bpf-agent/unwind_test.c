@@ -16,7 +16,7 @@
 
 #include "bpf-agent/privileges.h"
 #include "bpf-agent/process_table.h"
-#include "common/base/buffer.h"
+#include "common/base/vec.h"
 
 #define MAX_DEPTH 64
 #define RED_ZONE_BYTES 128
