@@ -13,6 +13,8 @@
 
 /* An entry point sets up and calls on within this many bytes. */
 #define ENTRY_CODE_BYTES 96
+/* No Go function has switched stacks this early. */
+#define GO_PROLOGUE_BYTES 16
 #define PLT_ENTRY_BYTES 16
 /* A lazy stub has pushed its number from this byte on. */
 #define PLT_PUSHED_FROM 11
@@ -75,15 +77,17 @@ bool native_open(struct arena *arena, const struct elf_file *file, uint64_t seri
 
 /* A Go function with a frame keeps its caller's BP just below the return address, except in its
  * prologue and epilogue, where BP is the caller's own. */
-static enum walk_result step_go(const struct go_function *function, struct walk *walk)
+static enum walk_result step_go(const struct go_function *function, uint64_t address,
+                                struct walk *walk)
 {
     if (function->flags & GO_FUNCTION_TOP_FRAME)
         return WALK_COMPLETE;
     bool has_bp = walk_knows(walk, REGISTER_BP);
     uint64_t bp = walk->registers[REGISTER_BP];
     uint64_t slot = walk->registers[REGISTER_SP] + (uint64_t)function->frame_bytes;
-    bool switched = function->flags & GO_FUNCTION_WRITES_SP &&
-                    !(walk->interrupted && !function->frame_bytes && bp);
+    bool is_outside_frame = walk->interrupted && (address - function->start < GO_PROLOGUE_BYTES ||
+                                                  (!function->frame_bytes && bp));
+    bool switched = function->flags & GO_FUNCTION_WRITES_SP && !is_outside_frame;
     if (!has_bp)
         return switched ? WALK_NO_RULE : walk_return(walk, slot);
     /* The scheduler clears BP when it leaves a goroutine for good. */
@@ -233,13 +237,13 @@ enum walk_result native_step(struct native_context *context, struct native_code 
     struct cached *slot =
         context->cache ? cache_slot(context->cache, code->serial, address, &found) : &spare;
     if (found)
-        return slot->is_go ? step_go(&slot->go, walk)
+        return slot->is_go ? step_go(&slot->go, address, walk)
                            : cfi_step(&slot->rules, (struct bytes){0}, walk);
 
     struct go_function function;
     if (code->go && go_table_function(code->go, address, &function) && function.frame_bytes >= 0) {
         *slot = (struct cached){code->serial, address, true, .go = function};
-        return step_go(&function, walk);
+        return step_go(&function, address, walk);
     }
 
     struct cfi_row row;

@@ -202,7 +202,9 @@ static double check_samples(struct rig *rig, size_t base)
         enum walk_result result = unwind(rig, cache, sample->record, found, &count);
         for (size_t i = 0; i < MIN(count, sample->depth); i++)
             if (found[i] != sample->calls[sample->depth - 1 - i].return_address)
-                fail_msg("caller %zu of sample %td is wrong", i, sample - rig->samples.items);
+                fail_msg(
+                    "caller %zu is wrong at %#llx", i,
+                    ((const struct sample_record *)sample->record.data)->registers[REGISTER_IP]);
         if (result == WALK_COMPLETE)
             assert_int_equal(count, sample->depth + base);
         complete += result == WALK_COMPLETE;
