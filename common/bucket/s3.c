@@ -50,7 +50,11 @@ static const struct refusal {
     const char *advice;
 } refusals[] = {
     {"SlowDown", true},
+    {"KMS.ThrottlingException", true},
+    {"ThrottlingException", true},
     {"InternalError", true},
+    {"ServiceUnavailable", true},
+    {"NoSuchUpload", true},
     {"RequestTimeout", true},
     {"OperationAborted", true},
     {"IncompleteBody", true},

@@ -23,6 +23,14 @@ static inline struct s3 *s3_of(struct bucket *bucket)
 
 extern const struct bucket_driver s3_v4_driver;
 
+/* Signs and runs `transfer`. `target` is a key, perhaps with a query in canonical form. */
+bool s3_v4_send(struct s3 *s3, const char *target, struct transfer *transfer, int64_t deadline_ns,
+                struct err *err) MUST_USE;
+/* For a request that makes an object, and has no headers yet. */
+void s3_v4_ask_for_encryption(const struct s3 *s3, struct transfer *transfer);
+bool s3_multipart_put(struct s3 *s3, const char *key, const struct upload *upload,
+                      int64_t deadline_ns, struct err *err) MUST_USE;
+
 /* Fails if this build has no libs3, or if libs3 does not take the bucket's name. */
 const struct bucket_driver *s3_v2_driver(const struct s3_location *location, struct err *err);
 

@@ -23,7 +23,8 @@ bool s3_keyring_init(struct s3_keyring *keyring, const struct s3_location *locat
     return keyring->source ||
            err_set(err, ERR_INVALID,
                    "there are no keys for the bucket; set AWS_ACCESS_KEY_ID and "
-                   "AWS_SECRET_ACCESS_KEY, or another source that docs/buckets.md lists");
+                   "AWS_SECRET_ACCESS_KEY, or AWS_EC2_METADATA_DISABLED=false for an EC2 "
+                   "instance's role, or another source that docs/buckets.md lists");
 }
 
 static enum freshness copy_keys(struct s3_keyring *keyring, struct s3_keys *out)

@@ -73,7 +73,11 @@ static bool ask(struct transfer *transfer, int64_t deadline_ns, struct err *err)
         return answered;
     char message[200];
     xml_find(transfer_kept(transfer), "/Error/Message", message, sizeof message);
-    bool passing = transfer->status >= 500 || transfer->status == 429;
+    /* The token service says these two with status 400. */
+    char code[64];
+    xml_find(transfer_kept(transfer), "/Error/Code", code, sizeof code);
+    bool passing = transfer->status >= 500 || transfer->status == 429 ||
+                   strcmp(code, "Throttling") == 0 || strcmp(code, "IDPCommunicationError") == 0;
     return err_set(err, passing ? ERR_UNAVAILABLE : ERR_IO, "status %ld%s%s", transfer->status,
                    *message ? ": " : "", message);
 }
@@ -261,12 +265,14 @@ static bool container_fetch(const struct s3_location *location, struct s3_keys *
     return ask_for_json(&transfer, out, deadline_ns, err);
 }
 
-/* Unless it is named, this service is asked only on behalf of a bucket at AWS. */
+/* Unasked, it would lend the machine's own role to whatever runs there. */
 static bool instance_offered(const struct s3_location *location)
 {
     const char *disabled = s3_setting("AWS_EC2_METADATA_DISABLED");
-    return !(disabled && strcasecmp(disabled, "true") == 0) &&
-           (location->on_aws || s3_setting("AWS_EC2_METADATA_SERVICE_ENDPOINT"));
+    if (disabled && strcasecmp(disabled, "true") == 0)
+        return false;
+    return (disabled && strcasecmp(disabled, "false") == 0) ||
+           s3_setting("AWS_EC2_METADATA_SERVICE_ENDPOINT");
 }
 
 static const char *instance_url(struct arena *arena, const char *path, struct bytes name)

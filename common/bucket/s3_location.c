@@ -3,18 +3,25 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "common/base/units.h"
 #include "common/bucket/bucket.h"
 #include "common/net/text.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 #define DEFAULT_REGION "us-east-1"
 #define SCRATCH_BYTES MIB
+#define DEFAULT_PART_BYTES (64 * MIB)
+#define LEAST_PART_BYTES (5 * MIB) /* These two are S3's. */
+#define MOST_PART_BYTES (5 * GIB)
 
 struct parameters {
     struct bytes endpoint;
     struct bytes region;
     struct bytes signature;
     struct bytes addressing;
+    struct bytes sse;
+    struct bytes kms_key;
+    struct bytes part_size;
 };
 
 const char *s3_setting(const char *name)
@@ -55,15 +62,19 @@ static bool parse_parameters(struct arena *arena, struct bytes query, struct par
     while (query.size) {
         struct bytes value = bytes_split(&query, '&');
         struct bytes name = bytes_split(&value, '=');
-        struct bytes *slot = text_is(name, "endpoint")     ? &out->endpoint
-                             : text_is(name, "region")     ? &out->region
-                             : text_is(name, "signature")  ? &out->signature
-                             : text_is(name, "addressing") ? &out->addressing
-                                                           : NULL;
+        struct bytes *slot = text_is(name, "endpoint")         ? &out->endpoint
+                             : text_is(name, "region")         ? &out->region
+                             : text_is(name, "signature")      ? &out->signature
+                             : text_is(name, "addressing")     ? &out->addressing
+                             : text_is(name, "sse")            ? &out->sse
+                             : text_is(name, "sse-kms-key-id") ? &out->kms_key
+                             : text_is(name, "part-size")      ? &out->part_size
+                                                               : NULL;
         if (!slot && name.size)
             return err_set(err, ERR_INVALID,
                            "the bucket's URL has the parameter \"%.*s\"; it takes endpoint, "
-                           "region, signature and addressing, and keys come from AWS_* variables",
+                           "region, signature, addressing, sse, sse-kms-key-id and part-size, and "
+                           "keys come from AWS_* variables",
                            BYTES_ARG(name));
         if (!slot || !value.size)
             continue;
@@ -106,7 +117,7 @@ static bool parse_endpoint(struct bytes endpoint, struct s3_location *out, struc
 {
     if (!endpoint.size) {
         snprintf(out->host, sizeof out->host, "s3.%s.%s", out->region, s3_location_aws_domain(out));
-        out->tls = out->on_aws = true;
+        out->tls = true;
         return true;
     }
     out->tls = !bytes_has_prefix(endpoint, BYTES("http://"));
@@ -121,8 +132,6 @@ static bool parse_endpoint(struct bytes endpoint, struct s3_location *out, struc
         return err_set(err, ERR_INVALID,
                        "the bucket's endpoint is http://host:port or https://host:port, with no "
                        "path and no password");
-    out->on_aws = bytes_has_suffix(endpoint, BYTES(".amazonaws.com")) ||
-                  bytes_has_suffix(endpoint, BYTES(".amazonaws.com.cn"));
     return true;
 }
 
@@ -145,6 +154,37 @@ static bool choose_dialect(const struct parameters *given, struct s3_location *o
     return true;
 }
 
+static bool choose_encryption(const struct parameters *given, struct s3_location *out,
+                              struct err *err)
+{
+    bool kms =
+        bytes_equal(given->sse, BYTES("aws:kms")) || bytes_equal(given->sse, BYTES("aws:kms:dsse"));
+    if (given->sse.size && !kms && !bytes_equal(given->sse, BYTES("AES256")))
+        return err_set(err, ERR_INVALID, "the bucket's sse is AES256, aws:kms or aws:kms:dsse");
+    if (given->sse.size)
+        snprintf(out->encryption_header, sizeof out->encryption_header,
+                 "x-amz-server-side-encryption: %.*s", BYTES_ARG(given->sse));
+    if (!given->kms_key.size)
+        return true;
+    char *key = stpcpy(out->kms_key_header, "x-amz-server-side-encryption-aws-kms-key-id: ");
+    size_t room = sizeof out->kms_key_header - strlen(out->kms_key_header);
+    return (kms && copy_word(given->kms_key, ALPHANUMERIC "._-:/", key, room)) ||
+           err_set(err, ERR_INVALID,
+                   "sse-kms-key-id goes with sse=aws:kms, and is a key's ID, alias or ARN");
+}
+
+static bool choose_upload(const struct parameters *given, struct s3_location *out, struct err *err)
+{
+    if (out->signature_v2 && (given->sse.size || given->part_size.size))
+        return err_set(err, ERR_INVALID, "the bucket's sse and part-size need signature=v4");
+    out->part_bytes = DEFAULT_PART_BYTES;
+    if (given->part_size.size &&
+        (!units_parse_size(given->part_size, &out->part_bytes, err) ||
+         out->part_bytes < LEAST_PART_BYTES || out->part_bytes > MOST_PART_BYTES))
+        return err_set(err, ERR_INVALID, "the bucket's part-size is from 5MiB to 5GiB");
+    return choose_encryption(given, out, err);
+}
+
 bool s3_location_parse(const char *url, struct s3_location *out, struct err *err)
 {
     SCOPED_ARENA struct arena scratch = arena_with_limit(SCRATCH_BYTES);
@@ -157,7 +197,8 @@ bool s3_location_parse(const char *url, struct s3_location *out, struct err *err
     if (given.region.size &&
         !copy_word(given.region, ALPHANUMERIC "._-", out->region, sizeof out->region))
         return err_set(err, ERR_INVALID, "the bucket's region is a name such as " DEFAULT_REGION);
-    if (!parse_endpoint(given.endpoint, out, err) || !choose_dialect(&given, out, err))
+    if (!parse_endpoint(given.endpoint, out, err) || !choose_dialect(&given, out, err) ||
+        !choose_upload(&given, out, err))
         return false;
 
     const char *scheme = out->tls ? "https" : "http";

@@ -10,12 +10,14 @@ struct s3_location {
     char name[256];
     char prefix[S3_PREFIX_MAX_BYTES + 2]; /* "", or a valid key and a slash. */
     char region[64];
-    char host[256];     /* Of the endpoint, with the port if one was given. */
-    char base_url[600]; /* A key follows it directly. */
+    char host[256];             /* Of the endpoint, with the port if one was given. */
+    char base_url[600];         /* A key follows it directly. */
+    char encryption_header[64]; /* These two are whole lines, or empty. */
+    char kms_key_header[400];
+    size_t part_bytes; /* A larger object is sent in parts of this size. */
     bool tls;
     bool virtual_host; /* The bucket's name is in the host, and not in the path. */
     bool signature_v2;
-    bool on_aws;
 };
 
 /* Fails with ERR_INVALID. A message never repeats what could be a password. */

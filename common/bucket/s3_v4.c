@@ -1,10 +1,10 @@
-/* The S3 driver for signature v4, over libcurl. libcurl signs a URL as it is written, which is
- * right here because keys need no escaping and queries are built in canonical form. */
+/* The S3 driver for signature v4, over libcurl. A URL is signed as it is written, which is right
+ * because keys need no escaping and queries are built in canonical form. */
 #include <inttypes.h>
-#include <openssl/sha.h>
 #include <stdio.h>
 
 #include "common/bucket/s3.h"
+#include "common/bucket/s3_sign.h"
 
 #define SCRATCH_BYTES MIB
 
@@ -12,49 +12,44 @@
 static bool send_signed(struct s3 *s3, const char *root, const char *target,
                         struct transfer *transfer, int64_t deadline_ns, struct err *err)
 {
-    /* The store checks the body against this hash, and the signature covers the hash. */
-    uint8_t hash[SHA256_DIGEST_LENGTH];
-    char hash_text[2 * sizeof hash + 1];
-    struct s3_keys keys;
-    if (!s3_digest(EVP_sha256(), transfer->body, hash, err) ||
-        !s3_keyring_get(&s3->keyring, &keys, deadline_ns, err))
-        return false;
-    bytes_to_hex((struct bytes){hash, sizeof hash}, hash_text);
-
     SCOPED_ARENA struct arena scratch = arena_with_limit(SCRATCH_BYTES);
+    struct s3_keys keys;
     transfer->url = arena_printf(&scratch, "%s%s%s", s3->location.base_url, root, target);
-    transfer->signing = arena_printf(&scratch, "aws:amz:%s:s3", s3->location.region);
-    transfer->key_id = keys.id;
-    transfer->secret = keys.secret;
-    transfer->headers[0] = arena_printf(&scratch, "x-amz-content-sha256: %s", hash_text);
-    if (*keys.token)
-        transfer->headers[1] = arena_printf(&scratch, "x-amz-security-token: %s", keys.token);
-    bool answered = scratch.failure == ERR_NONE
-                        ? transfer_run(&s3->curl_handles, transfer, deadline_ns, err)
-                        : arena_error(&scratch, err);
-    transfer->key_id = transfer->secret = NULL;
-    return answered;
+    if (!transfer->url)
+        return arena_error(&scratch, err);
+    return s3_keyring_get(&s3->keyring, &keys, deadline_ns, err) &&
+           s3_sign(&scratch, transfer, &keys, s3->location.region, clock_now_ns(), err) &&
+           transfer_run(&s3->curl_handles, transfer, deadline_ns, err);
 }
 
-static bool send_for_key(struct bucket *bucket, const char *key, struct transfer *transfer,
-                         int64_t deadline_ns, struct err *err)
+bool s3_v4_send(struct s3 *s3, const char *target, struct transfer *transfer, int64_t deadline_ns,
+                struct err *err)
 {
-    struct s3 *s3 = s3_of(bucket);
-    return send_signed(s3, s3->location.prefix, key, transfer, deadline_ns, err);
+    return send_signed(s3, s3->location.prefix, target, transfer, deadline_ns, err);
+}
+
+void s3_v4_ask_for_encryption(const struct s3 *s3, struct transfer *transfer)
+{
+    const struct s3_location *location = &s3->location;
+    transfer->headers[0] = *location->encryption_header ? location->encryption_header : NULL;
+    transfer->headers[1] = *location->kms_key_header ? location->kms_key_header : NULL;
 }
 
 /* A gateway's own page, sent with status 200, is neither an object nor a receipt for one. */
 static bool check_etag(const struct transfer *transfer, struct err *err)
 {
-    return transfer->has_etag ||
+    return transfer->etag[0] ||
            err_set(err, ERR_UNAVAILABLE, "the answer has no ETag, so it is not from an S3 store");
 }
 
 static bool v4_put(struct bucket *bucket, const char *key, const struct upload *upload,
                    int64_t deadline_ns, struct err *err)
 {
+    if (upload->size > s3_of(bucket)->location.part_bytes)
+        return s3_multipart_put(s3_of(bucket), key, upload, deadline_ns, err);
     struct transfer transfer = {"PUT", .body = upload};
-    return send_for_key(bucket, key, &transfer, deadline_ns, err) &&
+    s3_v4_ask_for_encryption(s3_of(bucket), &transfer);
+    return s3_v4_send(s3_of(bucket), key, &transfer, deadline_ns, err) &&
            s3_check_status(s3_of(bucket), &transfer, err) && check_etag(&transfer, err);
 }
 
@@ -87,7 +82,7 @@ static bool v4_get(struct bucket *bucket, const char *key, struct download *down
              download->offset + download->size - 1);
     struct transfer transfer = {"GET", .range = download->whole ? NULL : range,
                                 .receive = get_receive, .data = download};
-    if (!send_for_key(bucket, key, &transfer, deadline_ns, err))
+    if (!s3_v4_send(s3_of(bucket), key, &transfer, deadline_ns, err))
         return false;
     if (transfer.status == 416)
         return download_ends_early(download, err);
@@ -100,7 +95,7 @@ static bool v4_head(struct bucket *bucket, const char *key, struct bucket_entry 
                     int64_t deadline_ns, struct err *err)
 {
     struct transfer transfer = {"HEAD"};
-    if (!send_for_key(bucket, key, &transfer, deadline_ns, err))
+    if (!s3_v4_send(s3_of(bucket), key, &transfer, deadline_ns, err))
         return false;
     if (transfer.status != 200)
         return s3_explain_head(bucket, key, deadline_ns, err);
@@ -124,7 +119,7 @@ static bool v4_list(struct bucket *bucket, struct listing *listing, int64_t dead
 static bool v4_remove(struct bucket *bucket, const char *key, int64_t deadline_ns, struct err *err)
 {
     struct transfer transfer = {"DELETE"};
-    return send_for_key(bucket, key, &transfer, deadline_ns, err) &&
+    return s3_v4_send(s3_of(bucket), key, &transfer, deadline_ns, err) &&
            s3_check_status(s3_of(bucket), &transfer, err);
 }
 

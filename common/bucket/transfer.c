@@ -76,7 +76,7 @@ static bool read_head(struct run *run)
     curl_easy_getinfo(run->curl, CURLINFO_FILETIME_T, &modified);
     transfer->length = length;
     transfer->modified_ns = MIN(MAX(modified, 0), INT64_MAX / NS_PER_SECOND) * NS_PER_SECOND;
-    transfer->has_etag = *header(run->curl, "ETag");
+    snprintf(transfer->etag, sizeof transfer->etag, "%s", header(run->curl, "ETag"));
     snprintf(transfer->bucket_region, sizeof transfer->bucket_region, "%s",
              header(run->curl, "x-amz-bucket-region"));
     struct bytes range = bytes_of(header(run->curl, "Content-Range"));
@@ -139,13 +139,10 @@ static bool set_request(struct run *run, struct curl_slist *headers)
     return SET(URL, transfer->url) && SET(CUSTOMREQUEST, transfer->method) &&
            SET(NOBODY, (long)(strcmp(transfer->method, "HEAD") == 0)) && SET(HTTPHEADER, headers) &&
            SET(RANGE, transfer->range) && SET(USERAGENT, "flarestack") && SET(FILETIME, 1L) &&
-           SET(WRITEFUNCTION, on_write) && SET(WRITEDATA, run) &&
-           (!transfer->signing ||
-            (SET(AWS_SIGV4, transfer->signing) && SET(USERNAME, transfer->key_id) &&
-             SET(PASSWORD, transfer->secret)));
+           SET(WRITEFUNCTION, on_write) && SET(WRITEDATA, run);
 }
 
-/* Switching "Expect: 100-continue" off would spoil the signature, so it is sent but not awaited. */
+/* "Expect: 100-continue" is sent but not awaited. */
 static bool set_body(struct run *run)
 {
     const struct upload *body = run->transfer->body;

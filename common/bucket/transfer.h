@@ -8,16 +8,11 @@
 
 struct transfer {
     const char *method;
-    const char *url;        /* Signed as it is written, so it must be in canonical form. */
-    const char *headers[4]; /* Whole lines; NULL is skipped. */
+    const char *url;
+    const char *headers[8]; /* Whole lines; NULL is skipped. */
     const struct upload *body;
     const char *range; /* "first-last" */
     bool nearby;       /* A service of this host: no proxy, and little patience. */
-
-    /* For signature v4: "aws:amz:<region>:s3", and the keys. */
-    const char *signing;
-    const char *key_id;
-    const char *secret;
 
     /* Optional: gets the body of a 2xx answer. The first call has no bytes and comes after the
      * headers, whether or not a body follows. */
@@ -30,7 +25,7 @@ struct transfer {
     int64_t range_start; /* -1 if not stated. */
     int64_t modified_ns;
     uint64_t received_bytes; /* Given to `receive` before this call of it. */
-    bool has_etag;
+    char etag[128];          /* Empty if there is none. */
     char bucket_region[64];
     size_t kept_size; /* The start of a body that did not go to `receive`. */
     uint8_t kept[TRANSFER_KEPT_BYTES];

@@ -11,6 +11,7 @@ import pytest
 from harness import faults
 from harness.bucket_calls import BucketCalls, BucketError
 from harness.faults import FaultProxy
+from harness.processes import wait_for
 
 
 @pytest.fixture
@@ -147,3 +148,33 @@ def test_a_token_cannot_add_a_header(open_with, minio, mock):
     mock.inject(keys_as_json(minio, Token="a\r\nx-amz-acl: public-read"))
     with pytest.raises(BucketError, match="^io: .*control character"):
         works(open_with(container(mock)))
+
+
+def test_keys_are_renewed_before_they_expire(open_with, minio, mock):
+    mock.inject(keys_as_json(minio, seconds=200), times=1)
+    renewal = mock.inject(keys_as_json(minio))
+    calls = open_with(container(mock))
+    wait_for(lambda: works(calls) and renewal.hits, "a renewal", seconds=150)
+    assert works(calls) and renewal.hits == 1
+
+
+def test_a_throttled_token_service_is_asked_again_with_the_new_token(
+    open_with, minio, mock, tmp_path
+):
+    tokens = []
+
+    def throttle(exchange):
+        tokens.append(urllib.parse.parse_qs(exchange.body.decode())["WebIdentityToken"])
+        (tmp_path / "token").write_text("second")
+        faults.s3_error(400, "Throttling" if len(tokens) == 1 else "AccessDenied")(exchange)
+
+    mock.inject(throttle, "POST")
+    (tmp_path / "token").write_text("first")
+    env = {
+        "AWS_WEB_IDENTITY_TOKEN_FILE": tmp_path / "token",
+        "AWS_ROLE_ARN": "arn:aws:iam::1:role/r",
+        "AWS_ENDPOINT_URL_STS": f"http://{mock.address}",
+    }
+    with pytest.raises(BucketError, match="^io: .*status 400"):
+        works(open_with(env))
+    assert tokens == [["first"], ["second"]]

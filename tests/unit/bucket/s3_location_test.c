@@ -91,12 +91,13 @@ static const char *source_for(const char *url)
     return source ? source->name : "none";
 }
 
-static void instance_metadata_is_only_for_buckets_at_aws(void **state)
+static void instance_metadata_is_only_for_those_who_ask(void **state)
 {
     assert_string_equal(source_for("s3://b?endpoint=http://minio:9000"), "none");
-    assert_string_equal(source_for("s3://b?endpoint=notamazonaws.com"), "none");
+    assert_string_equal(source_for("s3://b"), "none");
+    assert_string_equal(source_for("s3://b?endpoint=s3.amazonaws.com"), "none");
+    setenv("AWS_EC2_METADATA_DISABLED", "false", 1);
     assert_non_null(strstr(source_for("s3://b"), "metadata"));
-    assert_non_null(strstr(source_for("s3://b?endpoint=s3.amazonaws.com"), "metadata"));
     setenv("AWS_EC2_METADATA_DISABLED", "true", 1);
     assert_string_equal(source_for("s3://b"), "none");
 }
@@ -122,7 +123,7 @@ int main(void)
         cmocka_unit_test_setup(urls_give_addresses, clear_environment),
         cmocka_unit_test_setup(the_url_beats_the_variables, clear_environment),
         cmocka_unit_test_setup(mistakes_are_named_without_their_secrets, clear_environment),
-        cmocka_unit_test_setup(instance_metadata_is_only_for_buckets_at_aws, clear_environment),
+        cmocka_unit_test_setup(instance_metadata_is_only_for_those_who_ask, clear_environment),
         cmocka_unit_test_setup(each_source_beats_those_after_it, clear_environment),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
