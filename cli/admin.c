@@ -31,15 +31,28 @@ bool admin_print_json(struct arena *arena, const void *message, struct err *err)
     return true;
 }
 
-void *admin_call(struct invocation *invocation, struct arena *arena, const char *method,
-                 const void *request, const ProtobufCMessageDescriptor *output, struct err *err)
+static void *call(struct invocation *invocation, struct arena *arena, const char *service,
+                  const char *method, const void *request, const ProtobufCMessageDescriptor *output,
+                  struct err *err)
 {
-    char path[64];
-    snprintf(path, sizeof path, "/flarestack.v1.AdminService/%s", method);
+    char path[96];
+    snprintf(path, sizeof path, "/flarestack.v1.%s/%s", service, method);
     void *response = client_call(invocation->client, arena, path, request, output, err);
     if (!response)
         admin_progress_end();
     return response;
+}
+
+void *admin_call(struct invocation *invocation, struct arena *arena, const char *method,
+                 const void *request, const ProtobufCMessageDescriptor *output, struct err *err)
+{
+    return call(invocation, arena, "AdminService", method, request, output, err);
+}
+
+void *admin_operate(struct invocation *invocation, struct arena *arena, const char *method,
+                    const void *request, const ProtobufCMessageDescriptor *output, struct err *err)
+{
+    return call(invocation, arena, "OperationsService", method, request, output, err);
 }
 
 void admin_progress(const char *format, ...)

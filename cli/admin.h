@@ -21,6 +21,14 @@ void *admin_call(struct invocation *invocation, struct arena *arena, const char 
                  const void *request, const ProtobufCMessageDescriptor *output, struct err *err)
     MUST_USE;
 
+/* The same for flarestack.v1.OperationsService. */
+void *admin_operate(struct invocation *invocation, struct arena *arena, const char *method,
+                    const void *request, const ProtobufCMessageDescriptor *output, struct err *err)
+    MUST_USE;
+
+/* All of `admin rebuild`, for a command that has --output. */
+bool admin_rebuild(struct invocation *invocation, struct err *err) MUST_USE;
+
 /* A terminal gets one line that changes; a log gets a line every few seconds. */
 void admin_progress(const char *format, ...) PRINTF_LIKE(1);
 void admin_progress_end(void);

@@ -107,7 +107,7 @@ static bool report_rebuild(struct invocation *invocation, Admin__RebuildResponse
     return true;
 }
 
-static bool rebuild_run(struct invocation *invocation, struct err *err)
+bool admin_rebuild(struct invocation *invocation, struct err *err)
 {
     Admin__RebuildRequest request = ADMIN__REBUILD_REQUEST__INIT;
     for (;;) {
@@ -129,5 +129,5 @@ const struct command admin_rebuild_command = {
     .summary = "Make the metastore's index anew from the bucket. Pushes and queries wait.",
     .shared = &admin_output_flags,
     .uses_client = true,
-    .run = rebuild_run,
+    .run = admin_rebuild,
 };

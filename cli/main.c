@@ -34,7 +34,7 @@ static size_t find(int argc, char **argv, int *word_count)
     return best;
 }
 
-/* Whether `group` is the first of several words of the command's name. */
+/* Whether `group` is the first words of the command's name. */
 static bool is_in_group(const struct command *command, const char *group)
 {
     size_t size = strlen(group);
@@ -65,12 +65,25 @@ static void list_commands(const char *group, FILE *out)
     fputs("\nRun \"flarestack COMMAND --help\" for a command's flags.\n", out);
 }
 
-static int refuse_unknown(int argc, char **argv)
+/* Takes words for as long as they name a group, and returns how many. */
+static int read_group(int argc, char **argv, char group[TYPED_BYTES])
 {
-    char typed[TYPED_BYTES];
-    bool two_words = argc > 1 && is_group(argv[0]);
-    snprintf(typed, sizeof typed, "%s%s%s", argv[0], two_words ? " " : "",
-             two_words ? argv[1] : "");
+    int count = 0;
+    for (group[0] = '\0'; count < argc; count++) {
+        size_t size = strlen(group);
+        snprintf(group + size, TYPED_BYTES - size, "%s%s", count ? " " : "", argv[count]);
+        if (!is_group(group)) {
+            group[size] = '\0';
+            break;
+        }
+    }
+    return count;
+}
+
+static int refuse_unknown(const char *group, const char *word)
+{
+    char typed[2 * TYPED_BYTES];
+    snprintf(typed, sizeof typed, "%s%s%s", group, group[0] ? " " : "", word);
     struct suggestion near = {typed};
     for (size_t i = 0; i < command_count; i++)
         suggestion_offer(&near, commands[i]->name);
@@ -109,10 +122,12 @@ static int dispatch(int argc, char **argv)
     if (word_count)
         return command_run(command, argc - word_count, argv + word_count);
 
-    if (argc > 0 && (!is_group(argv[0]) || (argc > 1 && !asks_for_help(argv[1]))))
-        return refuse_unknown(argc, argv);
-    help |= argc > 1;
-    list_commands(argc ? argv[0] : NULL, help ? stdout : stderr);
+    char group[TYPED_BYTES];
+    word_count = read_group(argc, argv, group);
+    if (argc > word_count && !(word_count && asks_for_help(argv[word_count])))
+        return refuse_unknown(group, argv[word_count]);
+    help |= argc > word_count;
+    list_commands(word_count ? group : NULL, help ? stdout : stderr);
     return help ? EXIT_SUCCESS : EXIT_USAGE;
 }
 

@@ -122,8 +122,6 @@ static int scraper_prepare(void *config, const char **listen)
         return has_work ? -1 : EXIT_SUCCESS;
     if (!has_work)
         flags->config_path = "parca.yaml";
-    if (strcmp(flags->log_format, "json") == 0)
-        log_use_json();
     if (flags->http_address)
         *listen = flags->http_address;
     else if (flags->mode && *listen == scraper_service.listen)

@@ -23,8 +23,6 @@ const struct flag scraper_flag_table[] = {
     {"http-address", FLAG_STRING(F, http_address), NULL, "Parca's name for --listen.", "HOST:PORT"},
     {"path-prefix", FLAG_STRING(F, path_prefix), "", "Serve the targets page and API below this.",
      "PATH"},
-    {"log-format", FLAG_STRING(F, log_format), "logfmt", "The form of log lines.",
-     .choices = "logfmt|json"},
     {"store-address", FLAG_STRING(F, store_address), NULL,
      "Send OTLP over gRPC to this Flarestack or Collector.", "HOST:PORT"},
     {"url", FLAG_STRING(F, url), NULL, "Send OTLP over HTTP to this one instead.", "URL"},

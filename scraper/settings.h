@@ -12,7 +12,6 @@ struct scraper_flags {
     const char *mode;
     const char *http_address;
     const char *path_prefix;
-    const char *log_format;
 
     const char *store_address;
     const char *url;
@@ -36,7 +35,7 @@ struct scraper_flags {
 };
 
 /* The first two are those of `serve`. */
-#define SCRAPER_FLAG_COUNT 33
+#define SCRAPER_FLAG_COUNT 32
 #define SCRAPER_SERVE_FLAG_COUNT 2
 extern const struct flag scraper_flag_table[];
 

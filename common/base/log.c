@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 
+#include "common/base/bytes.h"
 #include "common/base/clock.h"
 
 #define MESSAGE_BYTES 1024
@@ -25,9 +26,13 @@ void log_use_json(void)
 
 static void escape(const char *message, char *out)
 {
-    for (const unsigned char *c = (const unsigned char *)message; *c; c++) {
-        if (*c < ' ' || *c == 0x7f) {
-            out += snprintf(out, ESCAPE_BYTES + 1, "\\u%04x", *c);
+    const unsigned char *valid_until = (const unsigned char *)message;
+    for (const unsigned char *c = valid_until; *c; c++) {
+        if (c >= valid_until)
+            valid_until = c + bytes_utf8_prefix(bytes_of((const char *)c));
+        /* A line that is not UTF-8 is not JSON either. */
+        if (*c < ' ' || *c == 0x7f || c == valid_until) {
+            out += snprintf(out, ESCAPE_BYTES + 1, "\\u%04x", c == valid_until ? 0xfffd : *c);
             continue;
         }
         if (*c == '"' || *c == '\\')

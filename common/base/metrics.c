@@ -176,6 +176,23 @@ void metric_observe(const struct metric *metric, double value, const char *const
     pthread_mutex_unlock(&mutex);
 }
 
+void metric_forget(const struct metric *metric)
+{
+    pthread_mutex_lock(&mutex);
+    struct family *family = family_of(metric);
+    for (struct series *series = family ? family->first : NULL, *next; series; series = next) {
+        struct series **link = slot_of(metric, series->labels);
+        while (*link != series)
+            link = &(*link)->next_in_slot;
+        *link = series->next_in_slot;
+        next = series->next_in_family;
+        free(series);
+    }
+    if (family)
+        *family = (struct family){metric};
+    pthread_mutex_unlock(&mutex);
+}
+
 double metric_value(const struct metric *metric, const char *const *labels)
 {
     char text[LABELS_BYTES];

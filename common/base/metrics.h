@@ -47,6 +47,9 @@ void metric_add(const struct metric *metric, double amount, const char *const *l
 void metric_set(const struct metric *metric, double value, const char *const *labels);
 void metric_observe(const struct metric *metric, double value, const char *const *labels);
 
+/* Drops all of a row's series, for a gauge whose labels come and go. */
+void metric_forget(const struct metric *metric);
+
 /* A counter's or gauge's value, or the number of a histogram's observations. */
 double metric_value(const struct metric *metric, const char *const *labels);
 

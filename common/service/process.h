@@ -33,6 +33,10 @@ struct process {
 
     struct member members[PROCESS_MAX_SERVICES];
     size_t member_count;
+    /* Of a service that runs alone. It asks through peers of its own, so that a failure of its
+     * questions does not change which peer gets the real work. */
+    struct readiness *readiness;
+    struct service_context watched;
     atomic_bool stopping;
 };
 

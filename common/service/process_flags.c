@@ -91,6 +91,10 @@ static const struct {
      {"log-level", FLAG_STRING(struct process_config, log_level), "info",
       "The least that is logged. debug shows every refused request.",
       .choices = "debug|info|warn|error"}},
+    {0,
+     ALWAYS,
+     {"log-format", FLAG_STRING(struct process_config, log_format), "logfmt",
+      "The form of log lines.", .choices = "logfmt|json"}},
 };
 
 _Static_assert(COUNT_OF(rows) <= PROCESS_MAX_FLAGS, "raise PROCESS_MAX_FLAGS");

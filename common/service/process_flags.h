@@ -7,6 +7,7 @@ struct process_config {
     const char *listen;
     const char *memory_limit;
     const char *log_level;
+    const char *log_format;
     int64_t client_timeout_ns;
     int64_t shutdown_delay_ns;
     int64_t shutdown_timeout_ns;

@@ -8,6 +8,7 @@
 #include "common/base/clock.h"
 #include "common/base/metrics.h"
 #include "common/base/version.h"
+#include "common/service/readiness.h"
 
 enum {
     BUILD,
@@ -41,9 +42,11 @@ static const struct metric metrics[] = {
     [START] = {"process_start_time_seconds", METRIC_GAUGE, "When the process began, in Unix time."},
 };
 
-static bool member_is_ready(const struct member *member, struct err *why)
+static bool member_is_ready(const struct process *process, const struct member *member,
+                            struct err *why)
 {
-    return !member->service->ready || member->service->ready(member->state, why);
+    return (!member->service->ready || member->service->ready(member->state, why)) &&
+           readiness_check(process->readiness, why);
 }
 
 static void reply_text(struct request *request, int status, const char *type,
@@ -66,7 +69,7 @@ static void ready_handle(struct request *request)
         buffer_text(&text, "not ready: shutting down\n");
     for (size_t i = 0; i < process->member_count && !process->stopping; i++) {
         struct err why;
-        if (!member_is_ready(&process->members[i], &why))
+        if (!member_is_ready(process, &process->members[i], &why))
             buffer_printf(&text, "not ready: %s: %s\n", process->members[i].service->name,
                           why.message);
     }
@@ -74,6 +77,18 @@ static void ready_handle(struct request *request)
     if (status == 200)
         buffer_text(&text, "ready\n");
     reply_text(request, status, "text/plain; charset=utf-8", &text);
+}
+
+static void check_ready_handle(struct request *request)
+{
+    const struct process *process = request->state;
+    struct err why = {ERR_UNAVAILABLE, "it is shutting down"};
+    if (!process->stopping && member_is_ready(process, &process->members[0], &why)) {
+        request_reply_raw(request, request->codec == CODEC_JSON ? BYTES("{}") : BYTES(""));
+        return;
+    }
+    why.code = ERR_UNAVAILABLE;
+    request_fail(request, &why);
 }
 
 static double count_descriptors(void)
@@ -114,7 +129,7 @@ static void metrics_handle(struct request *request)
         struct err why;
         if (member->service->collect)
             member->service->collect(member->state);
-        metric_set(&metrics[READY], member_is_ready(member, &why),
+        metric_set(&metrics[READY], member_is_ready(process, member, &why),
                    METRIC_LABELS(member->service->name));
         collect_budget(member->service->name, &member->budget);
     }
@@ -132,6 +147,20 @@ static const struct route routes[] = {
      "Report metrics in Prometheus's text format.", KIB},
 };
 
+static const struct route peer_routes[] = {
+    {ROUTE_RPC_RAW(READINESS_PATH), check_ready_handle, ACCESS_INTERNAL, TENANT_NONE,
+     "Tell another service what /ready would.", KIB},
+};
+
+static bool watch_dependencies(struct process *process, struct err *err)
+{
+    struct mount mount = {peer_routes, COUNT_OF(peer_routes), process, NULL,
+                          &process->connections_budget};
+    return (!(process->needs & NEEDS_BUCKET) ||
+            router_mount(process->shared.router, &mount, err)) &&
+           readiness_start(&process->watched, process->needs, &process->readiness, err);
+}
+
 bool process_mount_routes(struct process *process, struct err *err)
 {
     metrics_register(metrics, COUNT_OF(metrics));
@@ -139,5 +168,6 @@ bool process_mount_routes(struct process *process, struct err *err)
     metric_set(&metrics[LIMIT], (double)process->memory.limit_bytes, NULL);
     metric_set(&metrics[START], (double)clock_now_ns() / 1e9, NULL);
     struct mount mount = {routes, COUNT_OF(routes), process, NULL, &process->connections_budget};
-    return router_mount(process->shared.router, &mount, err);
+    return (process->together || watch_dependencies(process, err)) &&
+           router_mount(process->shared.router, &mount, err);
 }

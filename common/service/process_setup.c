@@ -181,6 +181,17 @@ static bool find_peers(struct process *process, unsigned need, const char *name,
     return *out || err_set(err, ERR_OVERLOADED, "out of memory");
 }
 
+static bool find_all_peers(struct process *process, struct service_context *out, struct err *err)
+{
+    const struct process_config *config = &process->config;
+    return find_peers(process, NEEDS_METASTORE, "metastore", "--metastore", &config->metastore,
+                      &out->metastore, err) &&
+           find_peers(process, NEEDS_SEGMENT_WRITERS, "segment-writer", "--segment-writers",
+                      &config->segment_writers, &out->segment_writers, err) &&
+           find_peers(process, NEEDS_QUERY_BACKENDS, "query-backend", "--query-backends",
+                      &config->query_backends, &out->query_backends, err);
+}
+
 bool process_setup(struct process *process, struct err *err)
 {
     const struct process_config *config = &process->config;
@@ -203,20 +214,23 @@ bool process_setup(struct process *process, struct err *err)
         return err_wrap(err, "--data-dir");
     if (process->needs & NEEDS_BUCKET && !open_bucket(process, err))
         return err_wrap(err, "--bucket");
-    return find_peers(process, NEEDS_METASTORE, "metastore", "--metastore", &config->metastore,
-                      &shared->metastore, err) &&
-           find_peers(process, NEEDS_SEGMENT_WRITERS, "segment-writer", "--segment-writers",
-                      &config->segment_writers, &shared->segment_writers, err) &&
-           find_peers(process, NEEDS_QUERY_BACKENDS, "query-backend", "--query-backends",
-                      &config->query_backends, &shared->query_backends, err);
+    process->watched.bucket = shared->bucket;
+    return find_all_peers(process, shared, err) &&
+           (process->together || find_all_peers(process, &process->watched, err));
+}
+
+static void free_all_peers(struct service_context *context)
+{
+    peers_free(context->query_backends);
+    peers_free(context->segment_writers);
+    peers_free(context->metastore);
 }
 
 void process_teardown(struct process *process)
 {
     struct service_context *shared = &process->shared;
-    peers_free(shared->query_backends);
-    peers_free(shared->segment_writers);
-    peers_free(shared->metastore);
+    free_all_peers(&process->watched);
+    free_all_peers(shared);
     server_free(shared->server);
     loop_free(shared->loop);
     process_access_free(process);

@@ -12,6 +12,7 @@
 #include "common/base/units.h"
 #include "common/base/version.h"
 #include "common/service/process.h"
+#include "common/service/readiness.h"
 
 #define SERVE_LISTEN "127.0.0.1:4040"
 #define WATCH_NS (200 * NS_PER_MS)
@@ -186,11 +187,14 @@ static void stop_members(struct process *process)
         process->members[i].service->stop(process->members[i].state);
     }
     close_mounts(server, 0);
+    readiness_free(process->readiness);
 }
 
 static int run(struct process *process, const struct flag_program *program, int argc, char **argv)
 {
     int status = read_flags(process, *program, argc, argv);
+    if (status < 0 && strcmp(process->config.log_format, "json") == 0)
+        log_use_json();
     if (status < 0)
         status = prepare_members(process);
     if (status >= 0)

@@ -45,6 +45,8 @@ void apply_expire(struct apply *apply, int64_t tenant)
 bool apply_set_cutoff(struct apply *apply, const State__Cutoff *cutoff)
 {
     int64_t tenant = apply_tenant_id(apply, cutoff->tenant);
+    if (cutoff->forgets_deletions)
+        DB_RUN(apply->db, "DELETE FROM deletions WHERE tenant = ?", DB_INT(tenant));
     if (!DB_RUN(apply->db,
                 "UPDATE tenants SET cutoff = ?1, cutoff_moved = ?2 WHERE id = ?3 AND cutoff < ?1",
                 DB_INT(cutoff->time), DB_INT(apply->now_ns), DB_INT(tenant)))

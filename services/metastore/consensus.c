@@ -37,23 +37,60 @@ size_t consensus_voter_count(const struct consensus *self)
     return count;
 }
 
-static size_t peer_index(const struct consensus *self, uint64_t id)
+/* With the lock held. NULL if there is none. */
+static struct contact *contact_of(struct consensus *self, uint16_t slot)
 {
-    size_t i = 0;
-    while (i < self->config.peer_count && self->config.peers[i].slot != MEMBER_SLOT(id))
-        i++;
-    return i;
+    for (size_t i = 0; i < COUNT_OF(self->contacts); i++)
+        if (self->contacts[i].slot == slot)
+            return &self->contacts[i];
+    return NULL;
+}
+
+void consensus_learn_address(struct consensus *self, uint16_t slot, const char *address)
+{
+    struct contact *learnt = self->contacts + self->config.peer_count;
+    pthread_mutex_lock(&self->lock);
+    struct contact *contact = contact_of(self, slot);
+    if (!contact) {
+        contact = learnt;
+        for (struct contact *at = learnt; at < self->contacts + COUNT_OF(self->contacts); at++)
+            if (at->learnt_ns < contact->learnt_ns)
+                contact = at;
+    }
+    if (contact >= learnt) {
+        contact->slot = slot;
+        contact->learnt_ns = clock_monotonic_ns();
+        snprintf(contact->address, sizeof contact->address, "%s", address);
+    }
+    pthread_mutex_unlock(&self->lock);
+}
+
+static void read_address(struct consensus *self, uint16_t slot, bool dialling,
+                         char out[CONSENSUS_ADDRESS_MAX_BYTES + 1])
+{
+    pthread_mutex_lock(&self->lock);
+    struct contact *contact = contact_of(self, slot);
+    snprintf(out, CONSENSUS_ADDRESS_MAX_BYTES + 1, "%s", contact ? contact->address : "");
+    if (contact && dialling)
+        contact->dialled_ns = clock_monotonic_ns();
+    pthread_mutex_unlock(&self->lock);
+}
+
+void consensus_address(struct consensus *self, uint16_t slot,
+                       char out[CONSENSUS_ADDRESS_MAX_BYTES + 1])
+{
+    read_address(self, slot, false, out);
 }
 
 static int transport_connect(struct raft_uv_transport *transport, struct raft_uv_connect *request,
                              raft_id id, const char *name, raft_uv_connect_cb done)
 {
     struct consensus *self = CONTAINER_OF(transport, struct consensus, transport);
-    size_t i = peer_index(self, id);
-    if (i == self->config.peer_count)
+    char address[CONSENSUS_ADDRESS_MAX_BYTES + 1];
+    read_address(self, MEMBER_SLOT(id), true, address);
+    if (!address[0])
         return RAFT_NOCONNECTION;
-    self->dialled_ns[i] = clock_monotonic_ns();
-    return self->connect_by_tcp(transport, request, id, self->config.peers[i].address, done);
+    return self->connect_by_tcp(transport, request, id, address, done);
 }
 
 static int transport_listen_nowhere(struct raft_uv_transport *transport, raft_uv_accept_cb accept)
@@ -61,11 +98,20 @@ static int transport_listen_nowhere(struct raft_uv_transport *transport, raft_uv
     return 0;
 }
 
-/* A peer is dialled again and again for as long as it is down. */
-static bool is_reachable(const struct consensus *self, uint64_t id, int64_t now_ns)
+/* A peer is dialled again and again for as long as it is down. A leader knows better, since the
+ * voters answer its heartbeats. */
+static bool is_reachable(struct consensus *self, const struct raft_server *server, int64_t now_ns)
 {
-    size_t i = peer_index(self, id);
-    return i < self->config.peer_count && now_ns - self->dialled_ns[i] > 2 * NS_PER_SECOND;
+    uint64_t id = server->id;
+    pthread_mutex_lock(&self->lock);
+    const struct contact *contact = contact_of(self, MEMBER_SLOT(id));
+    bool reachable = contact && now_ns - contact->dialled_ns > 2 * NS_PER_SECOND;
+    if (contact && id != self->raft.id && server->role == RAFT_VOTER &&
+        raft_state(&self->raft) == RAFT_LEADER)
+        reachable = contact->heard_ns > contact->dialled_ns &&
+                    now_ns - contact->heard_ns < 2 * NS_PER_SECOND;
+    pthread_mutex_unlock(&self->lock);
+    return reachable;
 }
 
 static struct consensus_view look(struct consensus *self, int64_t now_ns)
@@ -80,6 +126,8 @@ static struct consensus_view look(struct consensus *self, int64_t now_ns)
         .has_followed = self->has_followed,
         .votes = raft_role(raft) == RAFT_VOTER,
         .term = raft_current_term(raft),
+        .last_index = raft_last_index(raft),
+        .applied_index = raft_last_applied(raft),
         .snapshots = self->snapshots,
         .disk_full = self->io.capacity < SEGMENT_BYTES / KIB / 2,
         .clock_check = self->clock_check,
@@ -89,7 +137,7 @@ static struct consensus_view look(struct consensus *self, int64_t now_ns)
     for (size_t i = 0; i < view.member_count; i++) {
         const struct raft_server *server = &raft->configuration.servers[i];
         view.members[i] = (struct consensus_member){server->id, server->role == RAFT_VOTER,
-                                                    is_reachable(self, server->id, now_ns)};
+                                                    is_reachable(self, server, now_ns)};
     }
     return view;
 }
@@ -132,6 +180,11 @@ bool consensus_new(const struct consensus_config *config, struct consensus **out
         return false;
     }
     self->config = *config;
+    for (size_t i = 0; i < config->peer_count; i++) {
+        self->contacts[i].slot = config->peers[i].slot;
+        snprintf(self->contacts[i].address, sizeof self->contacts[i].address, "%s",
+                 config->peers[i].address);
+    }
     pthread_mutex_init(&self->lock, NULL);
     TAILQ_INIT(&self->commands);
     TAILQ_INIT(&self->readers);
@@ -172,16 +225,50 @@ static bool open_transport(struct consensus *self, struct err *err)
     return true;
 }
 
-/* libraft ignores a snapshot that arrives while it installs another, but never frees it. */
+/* libraft files a change of membership under the index of the first entry that came with it. It
+ * then never sees it committed: its snapshots keep the members from before, and as the leader it
+ * refuses every further change. So the message ends there, and the leader sends the rest again. */
+static void end_before_change(struct consensus *self, struct raft_append_entries *message)
+{
+    for (unsigned i = 1; i < message->n_entries; i++)
+        if (message->entries[i].type == RAFT_CHANGE &&
+            message->prev_log_index + 1 + i > raft_commit_index(&self->raft))
+            message->n_entries = i;
+}
+
+static void note_heard(struct consensus *self, uint64_t id)
+{
+    pthread_mutex_lock(&self->lock);
+    struct contact *contact = contact_of(self, MEMBER_SLOT(id));
+    if (contact)
+        contact->heard_ns = clock_monotonic_ns();
+    pthread_mutex_unlock(&self->lock);
+}
+
+static void drop(struct raft_message *message)
+{
+    if (message->type == RAFT_INSTALL_SNAPSHOT) {
+        raft_configuration_close(&message->install_snapshot.conf);
+        raft_free(message->install_snapshot.data.base);
+    } else if (message->type == RAFT_APPEND_ENTRIES && message->append_entries.n_entries) {
+        raft_free(message->append_entries.entries[0].batch);
+        raft_free(message->append_entries.entries);
+    }
+}
+
 static void io_receive(struct raft_io *io, struct raft_message *message)
 {
     struct consensus *self = CONTAINER_OF(io, struct consensus, io);
-    if (message->type == RAFT_INSTALL_SNAPSHOT && self->raft.snapshot.installing) {
-        raft_configuration_close(&message->install_snapshot.conf);
-        raft_free(message->install_snapshot.data.base);
-    } else {
+    if (message->type == RAFT_APPEND_ENTRIES)
+        end_before_change(self, &message->append_entries);
+    if (message->type == RAFT_APPEND_ENTRIES_RESULT)
+        note_heard(self, message->server_id);
+    /* libraft ignores a snapshot that arrives while it installs another, but never frees it. */
+    if (strcmp(strchrnul(message->server_address, '/'), self->generation) != 0 ||
+        (message->type == RAFT_INSTALL_SNAPSHOT && self->raft.snapshot.installing))
+        drop(message);
+    else
         self->receive(io, message);
-    }
 }
 
 static int io_start(struct raft_io *io, unsigned tick_ms, raft_io_tick_cb tick,
@@ -207,6 +294,7 @@ static bool open_log(struct consensus *self, uint64_t id, struct err *err)
 
     char name[MEMBER_NAME_BYTES];
     consensus_member_name(id, name);
+    snprintf(name + strlen(name), sizeof name - strlen(name), "%s", self->generation);
     self->fsm = consensus_fsm(self);
     consensus_guard_writes(false);
     bool made = raft_init(&self->raft, &self->io, &self->fsm, id, name) == 0;
@@ -304,9 +392,12 @@ static void forget_half_founded_log(const char *directory)
     }
 }
 
-bool consensus_start(struct consensus *self, uint64_t id, const uint64_t *founders,
-                     size_t founder_count, struct err *err)
+bool consensus_start(struct consensus *self, uint64_t id, uint64_t generation,
+                     const uint64_t *founders, size_t founder_count, struct err *err)
 {
+    if (generation)
+        snprintf(self->generation, sizeof self->generation, "/%llx",
+                 (unsigned long long)generation);
     if (founder_count)
         forget_half_founded_log(self->config.directory);
     struct starting starting = {self, id, founders, founder_count, err};
@@ -314,11 +405,41 @@ bool consensus_start(struct consensus *self, uint64_t id, const uint64_t *founde
     return starting.succeeded;
 }
 
+struct succession {
+    struct consensus *consensus;
+    uint64_t id;
+};
+
+/* libraft's own choice may be a voter that is down. */
+static uint64_t choose_successor(struct consensus *self)
+{
+    uint64_t best = 0;
+    raft_index best_index = 0;
+    for (size_t i = 0; i < self->view.member_count; i++) {
+        const struct consensus_member *member = &self->view.members[i];
+        raft_index index;
+        if (member->id != self->raft.id && member->votes && member->reachable &&
+            raft_match_index(&self->raft, member->id, &index) == 0 && index > best_index) {
+            best = member->id;
+            best_index = index;
+        }
+    }
+    return best;
+}
+
 static void hand_over(void *data)
 {
-    struct consensus *self = data;
-    if (self->running && raft_state(&self->raft) == RAFT_LEADER && consensus_voter_count(self) > 1)
-        (void)raft_transfer(&self->raft, &self->transfer, 0, NULL);
+    const struct succession *succession = data;
+    struct consensus *self = succession->consensus;
+    if (self->running && raft_state(&self->raft) == RAFT_LEADER &&
+        consensus_voter_count(self) > 1 && !raft_transferee(&self->raft))
+        (void)raft_transfer(&self->raft, &self->transfer,
+                            succession->id ? succession->id : choose_successor(self), NULL);
+}
+
+void consensus_transfer(struct consensus *self, uint64_t id)
+{
+    loop_call(self->loop, hand_over, &(struct succession){self, id});
 }
 
 struct giving_way {
@@ -396,7 +517,7 @@ void consensus_stop(struct consensus *self)
     if (!self || is_closed(self))
         return;
     if (consensus_view(self).member_count > 1) {
-        loop_call(self->loop, hand_over, self);
+        consensus_transfer(self, 0);
         int64_t until_ns = clock_monotonic_ns() + HAND_OVER_NS;
         while (consensus_view(self).leads && clock_monotonic_ns() < until_ns)
             routine_sleep(WAIT_STEP_NS);

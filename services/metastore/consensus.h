@@ -29,6 +29,7 @@ struct consensus_config {
     char listen[CONSENSUS_ADDRESS_MAX_BYTES + 2]; /* Empty opens no port. */
     struct consensus_peer peers[CONSENSUS_MAX_PEERS];
     size_t peer_count;
+    bool auto_join; /* See members.h. */
     struct state *state;
     struct tls *tls; /* If it has a cluster secret, replicas prove that to each other. */
 
@@ -49,6 +50,8 @@ struct consensus_view {
     bool has_followed; /* A leader that served, since this process started. */
     bool votes;
     uint64_t term;
+    uint64_t last_index;
+    uint64_t applied_index;
     uint64_t snapshots;
     int64_t stalled_ns; /* How long a write to the log has been outstanding. */
     bool disk_full;     /* What room the log has left is for reading and for freeing space. */
@@ -65,9 +68,11 @@ bool consensus_new(const struct consensus_config *config, struct consensus **out
     MUST_USE;
 
 /* Loads the log and takes part. `founders` become the configuration if the log is new; without
- * any, it waits to be added. Until then every call below fails as it does on a follower. */
-bool consensus_start(struct consensus *self, uint64_t id, const uint64_t *founders,
-                     size_t founder_count, struct err *err) MUST_USE;
+ * any, it waits to be added. Until then every call below fails as it does on a follower.
+ * It hears only replicas of its own generation: the logs of others have nothing in common with it.
+ */
+bool consensus_start(struct consensus *self, uint64_t id, uint64_t generation,
+                     const uint64_t *founders, size_t founder_count, struct err *err) MUST_USE;
 
 /* Hands leadership over if it can, and fails what is outstanding and whatever comes later. */
 void consensus_stop(struct consensus *self);
@@ -76,6 +81,15 @@ void consensus_free(struct consensus *self);
 /* Asks another voter to take the lead, and returns whether there was one to ask. Successive turns
  * pick different ones. */
 bool consensus_give_way(struct consensus *self, size_t turn);
+
+/* Gives the address of a replica that the config lacks. It is copied. */
+void consensus_learn_address(struct consensus *self, uint16_t slot, const char *address);
+/* Empty if it is not known. */
+void consensus_address(struct consensus *self, uint16_t slot,
+                       char out[CONSENSUS_ADDRESS_MAX_BYTES + 1]);
+
+/* If it leads, starts to pass that on to a voter, or with 0 to any. The view shows the result. */
+void consensus_transfer(struct consensus *self, uint64_t id);
 
 /* Never waits for Raft. */
 struct consensus_view consensus_view(struct consensus *self);

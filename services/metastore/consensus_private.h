@@ -9,17 +9,27 @@
 #include "common/net/loop.h"
 #include "services/metastore/consensus.h"
 
-#define MEMBER_NAME_BYTES 16
+#define MEMBER_NAME_BYTES 32
 
 struct operation;
 TAILQ_HEAD(operations, operation);
+
+/* Where a replica is. The first config.peer_count never change. */
+struct contact {
+    uint16_t slot; /* 0 if it is free. */
+    char address[CONSENSUS_ADDRESS_MAX_BYTES + 1];
+    int64_t dialled_ns;
+    int64_t heard_ns;
+    int64_t learnt_ns;
+};
 
 struct consensus {
     struct consensus_config config;
     struct loop *loop;
     atomic_size_t outstanding;
 
-    pthread_mutex_t lock; /* For these three. */
+    pthread_mutex_t lock; /* For these four. */
+    struct contact contacts[CONSENSUS_MAX_MEMBERS];
     struct consensus_view view;
     int64_t flowing_ns; /* When the log last had nothing to write, or wrote something. */
     bool closed;
@@ -34,13 +44,13 @@ struct consensus {
     raft_io_recv_cb receive;
     uv_check_t after_events;
     struct raft_transfer transfer;
+    char generation[MEMBER_NAME_BYTES / 2 + 2]; /* Ends the name that it gives its peers. */
     bool opened;
     bool running;
     bool stopping;
     int64_t started_ns; /* The time of day. */
     bool has_followed;
     raft_index stored;
-    int64_t dialled_ns[CONSENSUS_MAX_PEERS];
 
     uint64_t snapshots;
     size_t snapshot_bytes;

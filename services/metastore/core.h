@@ -20,6 +20,14 @@ struct core_config {
     bool workers_in_process; /* Then no job outlives the process. */
 };
 
+/* See restore.h. */
+struct held_backup {
+    pthread_mutex_t lock;
+    struct db *entries; /* NULL if there is none. */
+    int64_t touched_ns;
+    uint64_t used;
+};
+
 struct core {
     struct core_config config;
     struct budget *budget;
@@ -44,6 +52,7 @@ struct core {
 
     pthread_mutex_t records_lock; /* Held while a record or a deletion is changed. */
     pthread_mutex_t retention_lock;
+    struct held_backup backup;
 };
 
 /* Holds a mutex until the end of the enclosing block. */

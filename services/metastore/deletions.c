@@ -5,6 +5,7 @@
 #include "services/metastore/lookup.h"
 #include "services/metastore/record_file.h"
 #include "services/metastore/standing.h"
+#include "services/metastore/tenant_erasure.h"
 #include "services/metastore/tenant_records.h"
 
 #define SELECTOR_MAX_BYTES (16 * KIB)
@@ -85,6 +86,7 @@ bool deletions_add(struct core *core, Stored__Deletion *deletion, struct err *er
     SCOPED_ARENA struct arena arena = core_arena(core);
     HOLD(&core->records_lock);
     return deletions_check(&arena, deletion, err) &&
+           tenant_erasure_check_absent(core, deletion->tenant, err) &&
            core_apply(core, STATE_COMMAND(RESERVE_DELETION, reserve_deletion, deletion),
                       &deletion->id, err) &&
            activate_pending(core, err) && confirm_active(core, deletion, err);

@@ -1,5 +1,7 @@
 #include "services/metastore/disk.h"
 
+#include <ctype.h>
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -113,7 +115,30 @@ bool disk_write(struct disk *disk, const char *name, struct bytes content, struc
     return succeeded;
 }
 
-static off_t free_bytes(const struct disk *disk)
+static int is_of_log(const struct dirent *file)
+{
+    struct bytes name = bytes_of(file->d_name);
+    return isdigit(name.data[0]) || bytes_has_prefix(name, BYTES("open-")) ||
+           bytes_has_prefix(name, BYTES("snapshot-")) || bytes_has_prefix(name, BYTES("metadata"));
+}
+
+bool disk_delete_log(struct disk *disk, struct err *err)
+{
+    struct dirent **files;
+    int count = scandir(disk->directory, &files, is_of_log, NULL);
+    if (count < 0)
+        return io_error(disk, "", err);
+    bool succeeded = true;
+    for (int i = 0; i < count; i++) {
+        if (succeeded && unlinkat(disk->fd, files[i]->d_name, 0) != 0)
+            succeeded = io_error(disk, files[i]->d_name, err);
+        free(files[i]);
+    }
+    free((void *)files);
+    return succeeded && (fsync(disk->fd) == 0 || io_error(disk, "", err));
+}
+
+off_t disk_free_bytes(const struct disk *disk)
 {
     struct statvfs info;
     return fstatvfs(disk->fd, &info) == 0 ? (off_t)(info.f_bavail * info.f_frsize) : 0;
@@ -122,7 +147,7 @@ static off_t free_bytes(const struct disk *disk)
 bool disk_make_room(struct disk *disk)
 {
     struct stat info;
-    return free_bytes(disk) < RESERVE_STEP_BYTES && fstat(disk->reserve_fd, &info) == 0 &&
+    return disk_free_bytes(disk) < RESERVE_STEP_BYTES && fstat(disk->reserve_fd, &info) == 0 &&
            info.st_size > 0 &&
            ftruncate(disk->reserve_fd, MAX(info.st_size - RESERVE_STEP_BYTES, 0)) == 0;
 }
@@ -131,6 +156,6 @@ void disk_refill_reserve(struct disk *disk)
 {
     struct stat info;
     if (fstat(disk->reserve_fd, &info) == 0 && info.st_size < RESERVE_BYTES &&
-        free_bytes(disk) > 2 * RESERVE_BYTES)
+        disk_free_bytes(disk) > 2 * RESERVE_BYTES)
         (void)posix_fallocate(disk->reserve_fd, 0, RESERVE_BYTES);
 }

@@ -4,6 +4,8 @@
  * needs a few small writes first, and on a full disk the reserve makes way for them. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "common/base/arena.h"
 
 struct disk;
@@ -20,6 +22,11 @@ bool disk_read(struct disk *disk, struct arena *arena, const char *name, struct 
 /* Durable, and whole or not at all. */
 bool disk_write(struct disk *disk, const char *name, struct bytes content, struct err *err)
     MUST_USE;
+
+/* Deletes Raft's files. Only while Raft is not running. */
+bool disk_delete_log(struct disk *disk, struct err *err) MUST_USE;
+
+off_t disk_free_bytes(const struct disk *disk);
 
 /* If the disk is full, gives back a part of the reserve and returns true. */
 bool disk_make_room(struct disk *disk);

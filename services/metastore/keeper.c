@@ -8,9 +8,11 @@
 #include "services/metastore/lookup.h"
 #include "services/metastore/orphans.h"
 #include "services/metastore/rebuild.h"
+#include "services/metastore/restore.h"
 #include "services/metastore/retention.h"
 #include "services/metastore/routine.h"
 #include "services/metastore/standing.h"
+#include "services/metastore/tenant_erasure.h"
 #include "services/metastore/tenant_records.h"
 
 #define ROUND_NS (5 * NS_PER_SECOND)
@@ -104,6 +106,8 @@ static void do_chores(struct keeper *self)
     bool moved;
     if (!deletions_finish(core, &err) || !tenant_records_expire(core, &err))
         complain(self, "records", &err);
+    if (!tenant_erasure_resume(core, &err))
+        complain(self, "tenants", &err);
     if (!retention_by_age(core, false, &err) || !retention_by_size(core, &moved, &err))
         complain(self, "retention", &err);
     if (!orphans_collect_when_due(core, &err))
@@ -122,6 +126,7 @@ static int64_t keeper_step(void *data)
     struct core *core = self->core;
     struct consensus_view view = consensus_view(core->consensus);
     struct err err;
+    restore_expire(core);
     if (!view.leads) {
         self->rebuild_wanted = false;
     } else if ((self->rebuild_wanted || !core_serves(core, &err)) &&
@@ -143,7 +148,9 @@ bool keeper_start(struct core *core, struct keeper **out, struct err *err)
         return err_set(err, ERR_OVERLOADED, "out of memory");
     self->core = core;
     pthread_mutex_init(&self->lock, NULL);
-    metrics_register(metrics, COUNT_OF(metrics));
+    static const char *const chores[] = {"standing", "records", "tenants", "retention", "orphans"};
+    for (size_t i = 0; i < COUNT_OF(chores); i++)
+        metric_add(&metrics[FAILURES], 0, METRIC_LABELS(chores[i]));
     *out = self;
     return routine_start("keeper", keeper_step, self, &self->routine, err);
 }

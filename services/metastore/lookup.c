@@ -105,7 +105,9 @@ bool lookup_tenants(struct db *db, struct arena *arena, const Meta__ListTenantsR
                     Meta__ListTenantsResponse *out, struct err *err)
 {
     VEC(Meta__TenantSummary *) tenants = {0};
-    DB_EACH(row, db, "SELECT id, name, cutoff FROM tenants WHERE ? IN ('', name) ORDER BY name",
+    DB_EACH(row, db,
+            "SELECT id, name, cutoff FROM tenants WHERE name >= ?1"
+            " AND name <= iif(?1 = '', x'', ?1) ORDER BY name", /* A blob sorts after any text. */
             DB_TEXT(request->tenant)) {
         Meta__TenantSummary *tenant = lookup_message(arena, &meta__tenant_summary__descriptor);
         if (!tenant || !(tenant->tenant = lookup_text(arena, &row, 1)))

@@ -5,6 +5,7 @@
 #include "common/base/metrics.h"
 #include "common/net/guard.h"
 #include "common/service/overrides.h"
+#include "services/metastore/freshness.h"
 #include "services/metastore/raft_flags.h"
 #include "services/metastore/routes.h"
 
@@ -17,6 +18,7 @@
 
 struct config {
     struct core_config core;
+    int64_t max_service_metrics;
     struct raft_flags raft;
 };
 
@@ -32,12 +34,16 @@ static const struct flag flags[] = {
      "How long replaced objects stay for running queries."},
     {"orphan-interval", FLAG_DURATION(struct config, core.epoch_ns), "1h",
      "How often the bucket is searched for objects that never reached the index."},
+    {"max-service-metrics", FLAG_INT(struct config, max_service_metrics), "2000",
+     "For how many services /metrics gives the time of the latest profile. 0 gives none."},
     {"raft-id", FLAG_INT(struct config, raft.id), NULL, "This replica's ID in --raft-peers.", "N"},
     {"raft-listen", FLAG_STRING(struct config, raft.listen), NULL,
      "Where to listen for the other replicas, if not at this one's address in --raft-peers.",
      "HOST:PORT"},
     {"raft-peers", FLAG_LIST(struct config, raft.peers), NULL,
      "Every replica, this one included. Without it there is one.", "ID=HOST:PORT,..."},
+    {"raft-auto-join", FLAG_BOOL(struct config, raft.auto_join), NULL,
+     "Admit new replicas that have this flag too, before --raft-peers here lists them."},
 };
 
 enum {
@@ -47,6 +53,12 @@ enum {
     STALLED,
     SNAPSHOTS,
     INDEX_BYTES,
+    INDEX_LIMIT,
+    DISK_FULL,
+    DISK_FREE,
+    WANTED,
+    REACHABLE,
+    OLDEST_SEGMENT,
     OBJECTS,
     OBJECT_BYTES,
     JOBS
@@ -59,6 +71,18 @@ static const struct metric metrics[] = {
                  "How long a write to the log has been outstanding."},
     [SNAPSHOTS] = {"flarestack_metastore_snapshots_total", METRIC_COUNTER, "Snapshots taken."},
     [INDEX_BYTES] = {"flarestack_metastore_index_bytes", METRIC_GAUGE, "The size of the index."},
+    [INDEX_LIMIT] = {"flarestack_metastore_index_limit_bytes", METRIC_GAUGE,
+                     "The size of the index at which pushes are refused."},
+    [DISK_FULL] = {"flarestack_metastore_disk_full", METRIC_GAUGE,
+                   "1 if the log has no room for pushes."},
+    [DISK_FREE] = {"flarestack_metastore_disk_free_bytes", METRIC_GAUGE,
+                   "Room on the disk of --data-dir."},
+    [WANTED] = {"flarestack_metastore_wanted_voters", METRIC_GAUGE,
+                "On the leader: the replicas that should vote."},
+    [REACHABLE] = {"flarestack_metastore_reachable_voters", METRIC_GAUGE,
+                   "On the leader: the voters that it is connected to, itself included."},
+    [OLDEST_SEGMENT] = {"flarestack_metastore_oldest_segment_age_seconds", METRIC_GAUGE,
+                        "How long the oldest segment has waited for compaction."},
     [OBJECTS] = {"flarestack_metastore_objects",
                  METRIC_GAUGE,
                  "Objects: segment, block, failing or tombstone.",
@@ -71,6 +95,7 @@ static const struct metric metrics[] = {
 struct metastore {
     struct replica replica;
     struct route_pools pools;
+    struct freshness *freshness;
 };
 
 static bool check_duration(const char *name, int64_t duration_ns, int64_t least_ns, struct err *err)
@@ -114,6 +139,7 @@ static bool assemble(struct metastore *self, const struct service_context *conte
            raft_flags_read(&config->raft, &slot, &self->replica.raft, err) &&
            overrides_open(context->overrides_file, &core->overrides, err) &&
            replica_open(&self->replica, context->data_dir, slot, err) &&
+           freshness_start(core, (size_t)config->max_service_metrics, &self->freshness, err) &&
            routes_mount(&self->replica, context, &self->pools, err);
 }
 
@@ -123,6 +149,7 @@ static void stop(void *state)
     pool_free(self->pools.commits);
     pool_free(self->pools.reads);
     pool_free(self->pools.slow);
+    freshness_free(self->freshness);
     replica_close(&self->replica);
     overrides_free(self->replica.core.overrides);
     free(self);
@@ -160,6 +187,11 @@ static void count_objects(struct db *db)
         metric_set(&metrics[OBJECT_BYTES], (double)db_int(&row, 4), NULL);
         metric_set(&metrics[JOBS], (double)db_int(&row, 5), NULL);
     }
+    int64_t now_ns = clock_now_ns();
+    int64_t oldest_ns =
+        DB_NUMBER(db, now_ns, "SELECT min(arrived) FROM objects WHERE tenant = 0 AND failures < ?",
+                  DB_INT(PLAN_HOPELESS_FAILURES));
+    metric_set(&metrics[OLDEST_SEGMENT], (double)MAX(now_ns - oldest_ns, 0) / NS_PER_SECOND, NULL);
     metric_set(&metrics[INDEX_BYTES], (double)db_size_bytes(db), NULL);
 }
 
@@ -168,8 +200,18 @@ static void collect(void *state)
     struct core *core = &((struct metastore *)state)->replica.core;
     struct consensus_view view = consensus_view(core->consensus);
     size_t voters = 0;
-    for (size_t i = 0; i < view.member_count; i++)
-        voters += view.members[i].votes;
+    size_t reachable = 0;
+    for (size_t i = 0; i < view.member_count; i++) {
+        const struct consensus_member *member = &view.members[i];
+        voters += member->votes;
+        reachable += member->votes && (member->reachable || view.member_count == 1);
+    }
+    freshness_collect(((struct metastore *)state)->freshness);
+    metric_set(&metrics[REACHABLE], view.leads ? (double)reachable : 0, NULL);
+    metric_set(&metrics[WANTED], view.leads ? (double)members_wanted(core->members) : 0, NULL);
+    metric_set(&metrics[DISK_FREE], (double)disk_free_bytes(core->disk), NULL);
+    metric_set(&metrics[INDEX_LIMIT], (double)core->config.index_bytes, NULL);
+    metric_set(&metrics[DISK_FULL], view.disk_full, NULL);
     metric_set(&metrics[LEADER], view.leads, NULL);
     metric_set(&metrics[TERM], (double)view.term, NULL);
     metric_set(&metrics[VOTERS], (double)voters, NULL);
@@ -195,7 +237,7 @@ const struct service metastore_service = {
     .flags = flags,
     .flag_count = COUNT_OF(flags),
     .config_size = sizeof(struct config),
-    .standalone_flag_count = 3,
+    .standalone_flag_count = 4,
     .start = start,
     .ready = ready,
     .collect = collect,

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 /* libraft cuts an address at its first colon, so it cannot take an IPv6 literal. */
-static bool is_address(const char *text)
+bool raft_flags_is_address(const char *text)
 {
     struct bytes rest = bytes_of(text);
     int64_t port;
@@ -16,7 +16,7 @@ static bool read_peer(const char *text, struct consensus_peer *out, struct err *
     struct bytes rest = bytes_of(text);
     int64_t slot;
     if (!bytes_to_i64(bytes_split(&rest, '='), &slot) || slot < 1 || slot > UINT16_MAX ||
-        !rest.size || !is_address((const char *)rest.data))
+        !rest.size || !raft_flags_is_address((const char *)rest.data))
         return err_set(err, ERR_INVALID,
                        "--raft-peers: \"%.100s\" is not ID=host:port, with an ID from 1 to 65535 "
                        "and a name or an IPv4 address",
@@ -65,9 +65,10 @@ bool raft_flags_read(const struct raft_flags *flags, uint16_t *slot, struct cons
         return err_set(err, ERR_INVALID, "--raft-peers does not list --raft-id %u", *slot);
     const char *listen = flags->listen ? flags->listen : own ? own->address : "";
     snprintf(out->listen, sizeof out->listen, "%s%s", listen[0] == ':' ? "0.0.0.0" : "", listen);
-    if (flags->listen && !is_address(out->listen))
+    if (flags->listen && !raft_flags_is_address(out->listen))
         return err_set(err, ERR_INVALID, "--raft-listen: \"%.100s\" is not host:port",
                        flags->listen);
+    out->auto_join = flags->auto_join;
     if (out->peer_count <= 1)
         out->listen[0] = '\0';
     return true;

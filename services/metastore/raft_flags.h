@@ -8,7 +8,11 @@ struct raft_flags {
     int64_t id; /* 0 if it was not given. */
     const char *listen;
     struct flag_list peers;
+    bool auto_join;
 };
+
+/* Whether it is a host:port that Raft can dial. */
+bool raft_flags_is_address(const char *text);
 
 /* Fills out->listen and out->peers, which are sorted and borrow the flags. Fails with ERR_INVALID.
  */

@@ -3,6 +3,7 @@
 #include "common/base/random.h"
 #include "services/metastore/lookup.h"
 #include "services/metastore/record_file.h"
+#include "services/metastore/restore.h"
 #include "services/metastore/standing.h"
 #include "services/metastore/tenant_records.h"
 
@@ -66,7 +67,8 @@ static bool batch_grew(struct rebuild *self, struct err *err)
 static bool begin(struct rebuild *self, struct err *err)
 {
     char id[CLUSTER_ID_BYTES];
-    if (!standing_read_cluster_id(self->core, id, err))
+    if (!members_check_generation(self->core->members, err) ||
+        !standing_read_cluster_id(self->core, id, err))
         return false;
     if (!id[0])
         standing_new_cluster_id(id);
@@ -104,8 +106,8 @@ static bool note_found(void *data, struct arena *arena, const struct bucket_page
 static bool take_object(struct rebuild *self, const char *key, const struct key_parts *parts,
                         uint64_t size, struct err *err)
 {
-    Stored__Object *object;
-    if (!core_read_footer(self->core, &self->arena, key, size, &object, err))
+    Stored__Object *object = restore_find(self->core, &self->arena, key, size);
+    if (!object && !core_read_footer(self->core, &self->arena, key, size, &object, err))
         return false;
     const Stored__Lineage *lineage = object->lineage;
     if (parts->kind == KEY_KIND_BLOCK)

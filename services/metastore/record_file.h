@@ -3,6 +3,7 @@
  *     cluster                                               the cluster's ID and a newline
  *     metastore/progress                                    Progress
  *     metastore/member-<raft-id>                            Member
+ *     metastore/seat-<raft-id>                              Seat
  *     tenants/<tenant>/records/cutoff-<time>                RecordFile
  *     tenants/<tenant>/records/deletion-<id>                RecordFile
  *     tenants/<tenant>/records/value-<hash>-<epoch>-<unique>  RecordFile

@@ -21,6 +21,8 @@ bool replica_open(struct replica *self, const char *data_dir, uint16_t slot, str
     pthread_mutex_init(&core->progress_lock, NULL);
     pthread_mutex_init(&core->records_lock, NULL);
     pthread_mutex_init(&core->retention_lock, NULL);
+    pthread_mutex_init(&core->backup.lock, NULL);
+    self->slot = slot;
     if (!disk_open(data_dir, &core->disk, err) || !state_new(&core->state, err))
         return false;
     self->raft.directory = disk_directory(core->disk);
@@ -59,6 +61,7 @@ void replica_close(struct replica *self)
     scheduler_free(self->scheduler);
     keeper_free(self->keeper);
     members_free(core->members);
+    db_free(core->backup.entries);
     state_free(core->state);
     disk_free(core->disk);
 }
@@ -69,6 +72,8 @@ bool replica_ready(struct replica *self, struct err *why)
     if (view.stalled_ns > STALLED_NS)
         return err_set(why, ERR_UNAVAILABLE, "a write to the metastore's log has taken %s so far",
                        DURATION_TEXT(view.stalled_ns));
+    if (!(view.has_leader && view.votes) && members_absence(self->core.members, why))
+        return err_wrap(why, "%s", view.has_leader ? "it has no vote" : "it has no leader");
     if (view.leads || !view.has_leader)
         return core_serves(&self->core, why);
     return view.votes || err_set(why, ERR_UNAVAILABLE, "this metastore replica is catching up");

@@ -7,6 +7,7 @@
 
 struct replica {
     struct core core;
+    uint16_t slot;
     struct consensus_config raft;
     struct keeper *keeper;
     struct scheduler *scheduler;

@@ -67,6 +67,20 @@ static bool move_cutoff(struct core *core, struct arena *arena, const struct ten
            record_file_delete_all(core->bucket, arena, prefix.text, key.text, err);
 }
 
+static int64_t present_cutoff(struct core *core, const char *tenant)
+{
+    STATE_LOCK(core->state);
+    return lookup_cutoff(core->state->db, tenant);
+}
+
+bool retention_cut_off(struct core *core, char *tenant, int64_t time_ns, struct err *err)
+{
+    HOLD(&core->retention_lock);
+    SCOPED_ARENA struct arena arena = core_arena(core);
+    return present_cutoff(core, tenant) >= time_ns ||
+           move_cutoff(core, &arena, &(struct tenant_age){tenant, .target_ns = time_ns}, err);
+}
+
 static bool move_cutoffs(struct core *core, struct arena *arena, const struct tenant_ages *ages,
                          bool *moved, struct err *err)
 {

@@ -11,5 +11,8 @@ int64_t retention_period_ns(struct core *core, const char *tenant);
  * These fail with ERR_PRECONDITION while the replicas' clocks disagree. */
 bool retention_by_age(struct core *core, bool exact, struct err *err) MUST_USE;
 
+/* Moves one tenant's cut-off, unless it is further already. Clocks are the caller's to check. */
+bool retention_cut_off(struct core *core, char *tenant, int64_t time_ns, struct err *err) MUST_USE;
+
 /* Drops the oldest blocks, whoever's they are, until the rest fit. Sets *moved if it did. */
 bool retention_by_size(struct core *core, bool *moved, struct err *err) MUST_USE;

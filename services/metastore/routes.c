@@ -2,18 +2,23 @@
 
 #include "common/base/units.h"
 #include "common/service/metastore_client.h"
+#include "common/service/readiness.h"
 #include "services/metastore/apply.h"
+#include "services/metastore/cluster.h"
 #include "services/metastore/lookup.h"
 #include "services/metastore/orphans.h"
+#include "services/metastore/restore.h"
 #include "services/metastore/retention.h"
 #include "services/metastore/settle.h"
 #include "services/metastore/symbol_files.h"
+#include "services/metastore/tenant_erasure.h"
 #include "services/metastore/tenant_records.h"
 
 #define LARGE_BODY_BYTES (33 * MIB)
 
 /* What must hold before a call is answered. */
 enum guard {
+    GUARD_NONE,
     GUARD_LEADS,
     GUARD_SERVES,
     GUARD_CAUGHT_UP,
@@ -29,6 +34,8 @@ static bool guarded(struct request *request, enum guard guard, answerer *answer,
 {
     struct replica *replica = request->state;
     struct core *core = &replica->core;
+    if (guard == GUARD_NONE)
+        return answer(replica, request->arena, request->message, output, err);
     if (!request_alive(request, err) ||
         !(guard == GUARD_LEADS ? core_leads : core_serves)(core, err) ||
         (guard != GUARD_SERVES && !core_catch_up(core, err)))
@@ -264,6 +271,46 @@ ANSWER(rebuild, GUARD_LEADS, admin__rebuild_response)
     return keeper_rebuild(replica->keeper, arena, input, output, err);
 }
 
+ANSWER(describe, GUARD_NONE, meta__describe_response)
+{
+    return cluster_describe(replica, arena, input, output, err);
+}
+
+ANSWER(recover, GUARD_NONE, ops__recover_cluster_response)
+{
+    return cluster_recover(replica, input, err);
+}
+
+ANSWER(add_replica, GUARD_LEADS, ops__change_response)
+{
+    return cluster_add(replica, arena, input, output, err);
+}
+
+ANSWER(remove_replica, GUARD_LEADS, ops__change_response)
+{
+    return cluster_remove(replica, arena, input, output, err);
+}
+
+ANSWER(transfer_leader, GUARD_LEADS, ops__change_response)
+{
+    return cluster_transfer(replica, input, output, err);
+}
+
+ANSWER(restore, GUARD_LEADS, ops__restore_response)
+{
+    return restore_take(&replica->core, arena, input, output, err);
+}
+
+ANSWER(list_all_tenants, GUARD_CAUGHT_UP, ops__list_tenants_response)
+{
+    return tenant_erasure_list(&replica->core, arena, input, output, err);
+}
+
+ANSWER(delete_tenant, GUARD_CAUGHT_UP, ops__delete_tenant_response)
+{
+    return tenant_erasure_step(&replica->core, arena, input, output, err);
+}
+
 #define CALL(path, input_type, name, ...)                                                       \
     {                                                                                           \
         ROUTE_RPC(path, input_type##__descriptor), name##_handle, ACCESS_INTERNAL, TENANT_NONE, \
@@ -278,6 +325,8 @@ static const struct route commit_routes[] = {
     INDEX(Commit, commit, "Add a segment to the index.", LARGE_BODY_BYTES),
     INDEX(PollJob, poll_job, "Wait for a compaction job or for keys to delete."),
     INDEX(RenewJob, renew_job, "Extend a job's lease."),
+    /* Here, because the other pools may all be waiting for the log. */
+    CALL(REPLICA_SERVICE "Describe", meta__describe_request, describe, "Say how this replica is."),
 };
 
 static const struct route read_routes[] = {
@@ -293,6 +342,7 @@ static const struct route read_routes[] = {
     INDEX(FailJob, fail_job, "Give a job up."),
     INDEX(ConfirmDeleted, confirm_deleted, "Forget keys that have been deleted."),
     ADMIN(InspectIndex, admin__inspect_index_request, inspect_index, "Sum up the index."),
+    ADMIN(ListTenants, ops__list_tenants_request, list_all_tenants, "List what each tenant has."),
 };
 
 static const struct route slow_routes[] = {
@@ -305,6 +355,14 @@ static const struct route slow_routes[] = {
     ADMIN(AddDeletion, stored__deletion, add_deletion, "Hide samples, and have them erased."),
     ADMIN(Audit, admin__verify_request, audit, "Check records, and count unused objects."),
     ADMIN(Rebuild, admin__rebuild_request, rebuild, "Make the index anew from the bucket."),
+    ADMIN(AddReplica, ops__add_replica_request, add_replica, "Admit a replica."),
+    ADMIN(RemoveReplica, ops__remove_replica_request, remove_replica, "Remove a replica."),
+    ADMIN(TransferLeader, ops__transfer_leader_request, transfer_leader, "Let another lead."),
+    ADMIN(DeleteTenant, ops__delete_tenant_request, delete_tenant, "Erase a tenant."),
+    CALL(METASTORE_ADMIN_SERVICE "Restore", ops__restore_request, restore,
+         "Hold a part of a backup for the next rebuild.", LARGE_BODY_BYTES),
+    CALL(REPLICA_SERVICE "Recover", ops__recover_cluster_request, recover,
+         "Found the cluster anew."),
 };
 
 bool routes_mount(struct replica *replica, const struct service_context *context,

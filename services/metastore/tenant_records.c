@@ -4,6 +4,7 @@
 #include "services/metastore/lookup.h"
 #include "services/metastore/record_file.h"
 #include "services/metastore/standing.h"
+#include "services/metastore/tenant_erasure.h"
 
 #define KIND_MAX_BYTES 32
 #define NAME_MAX_BYTES 512
@@ -175,6 +176,12 @@ static bool put_version(struct core *core, Meta__Record *record, struct stored_v
     return false;
 }
 
+bool tenant_records_put_locked(struct core *core, Meta__Record *record, struct err *err)
+{
+    return put_version(core, record, stored_version(core, record), 0, err) &&
+           standing_note_progress(core, clock_now_ns(), err);
+}
+
 bool tenant_records_put(struct core *core, const Meta__PutRecordRequest *request,
                         Meta__PutRecordResponse *out, struct err *err)
 {
@@ -182,8 +189,12 @@ bool tenant_records_put(struct core *core, const Meta__PutRecordRequest *request
         return err_set(err, ERR_INVALID, "there is no record to put");
     if (!tenant_records_check(request->record, err))
         return false;
+    if (strcmp(request->record->kind, TENANT_ERASURE_KIND) == 0)
+        return err_set(err, ERR_INVALID, "that kind of record is the metastore's own");
     HOLD(&core->records_lock);
     Meta__Record record = *request->record;
+    if (!tenant_erasure_check_absent(core, record.tenant, err))
+        return false;
     struct stored_version stored = stored_version(core, &record);
     out->generation = stored.generation;
     if (!request->request_id || request->request_id != stored.request_id) {
@@ -204,13 +215,18 @@ bool tenant_records_delete(struct core *core, const Meta__DeleteRecordRequest *r
     record.tenant = request->tenant;
     record.kind = request->kind;
     record.name = request->name;
+    HOLD(&core->records_lock);
+    return tenant_records_check(&record, err) && tenant_records_delete_locked(core, &record, err);
+}
+
+bool tenant_records_delete_locked(struct core *core, Meta__Record *record, struct err *err)
+{
     SCOPED_ARENA struct arena arena = core_arena(core);
     struct key prefix;
-    HOLD(&core->records_lock);
     /* Older versions go too, or a rebuild would bring one back. */
-    return tenant_records_check(&record, err) && key_prefix_of_versions(&record, &prefix, err) &&
+    return key_prefix_of_versions(record, &prefix, err) &&
            record_file_delete_all(core->bucket, &arena, prefix.text, NULL, err) &&
-           core_apply(core, STATE_COMMAND(DELETE_RECORD, delete_record, &record), NULL, err) &&
+           core_apply(core, STATE_COMMAND(DELETE_RECORD, delete_record, record), NULL, err) &&
            standing_note_progress(core, clock_now_ns(), err);
 }
 

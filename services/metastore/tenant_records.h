@@ -14,6 +14,10 @@ bool tenant_records_put(struct core *core, const Meta__PutRecordRequest *request
                         Meta__PutRecordResponse *out, struct err *err) MUST_USE;
 bool tenant_records_delete(struct core *core, const Meta__DeleteRecordRequest *request,
                            struct err *err) MUST_USE;
+/* For a caller that holds the records' lock, with a record that needs no check. */
+bool tenant_records_put_locked(struct core *core, Meta__Record *record, struct err *err) MUST_USE;
+bool tenant_records_delete_locked(struct core *core, Meta__Record *record, struct err *err)
+    MUST_USE;
 /* Drops those whose time has come. */
 bool tenant_records_expire(struct core *core, struct err *err) MUST_USE;
 

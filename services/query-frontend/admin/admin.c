@@ -1,5 +1,7 @@
 #include "services/query-frontend/admin/admin.h"
 
+#include "services/query-frontend/admin/operations.h"
+
 #define SERVICE "/flarestack.v1.AdminService/"
 /* One step may list the whole bucket. */
 #define METASTORE_TIMEOUT_NS NS_PER_MINUTE
@@ -92,5 +94,6 @@ static const struct route routes[] = {
 
 bool admin_mount(struct frontend *frontend, struct err *err)
 {
-    return frontend_mount(frontend, LANE_QUERIES, routes, COUNT_OF(routes), err);
+    return frontend_mount(frontend, LANE_QUERIES, routes, COUNT_OF(routes), err) &&
+           operations_mount(frontend, err);
 }

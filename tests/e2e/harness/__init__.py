@@ -9,6 +9,7 @@ bucket_calls the bucket interface, for its conformance suite
 querier      Pyroscope's trees, diffs, series and pprof messages as plain values
 pprof        a small pprof writer and reader, independent of the product's
 wire         protobuf by field number
+operating    growing a cluster, its status, and pushes that never retry
 storage      what is in a file bucket; admin commands; the metastore's own API
 stored       a reader of stored objects, written from docs/storage-format.md
 invented     profiles that use every part of that format
