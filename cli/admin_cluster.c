@@ -72,7 +72,9 @@ static bool status_run(struct invocation *invocation, struct err *err)
     if (!admin_print_table(invocation->arena, &table, err))
         return false;
     uint32_t majority = status->voters / 2 + 1;
-    if (!status->leader)
+    if (!status->leader && status->ready_voters)
+        puts("There is a leader, but it does not answer at any address in --metastore.");
+    else if (!status->leader)
         puts("No leader answers. Start the replicas that are down. If a majority is lost for "
              "good, see: flarestack admin cluster recover --help");
     else

@@ -171,7 +171,7 @@ void freshness_collect(struct freshness *self)
     if (!self->unseen)
         return;
     VEC_EACH(sender, &self->unseen->senders)
-        metric_set(&metrics[LAST_PROFILE], (double)(sender->last_ns / NS_PER_MS) / 1000,
+        metric_set(&metrics[LAST_PROFILE], (double)sender->last_ns / NS_PER_SECOND,
                    METRIC_LABELS(sender->tenant, sender->service));
     metric_set(&metrics[LEFT_OUT], (double)self->unseen->left_out, NULL);
     reading_free(self->unseen);

@@ -334,7 +334,10 @@ static bool tend(struct members *self, struct arena *arena, const struct consens
         consensus_transfer(self->config.consensus, 0);
     if (next.member == self->own.id || !next.member)
         return true;
-    return self->seats_changed = change(self, next.change, next.member, err);
+    if (!change(self, next.change, next.member, err))
+        return false;
+    self->seats_changed = true; /* The next change need not wait. */
+    return true;
 }
 
 /* A follower reads the roster only when it is left out, or lacks an address. */

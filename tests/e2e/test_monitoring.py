@@ -40,7 +40,7 @@ def metrics_text(process):
 def last_profiles(process):
     pattern = rf'^{LAST_PROFILE}{{tenant="(.*?)",service_name="(.*)"}} (\S+)$'
     found = re.findall(pattern, metrics_text(process), re.MULTILINE)
-    return {(tenant, service): float(value) for tenant, service, value in found}
+    return {(tenant, service): round(float(value), 3) for tenant, service, value in found}
 
 
 def test_every_alert_passes_its_test_and_has_advice():

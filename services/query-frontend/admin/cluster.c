@@ -14,6 +14,7 @@ struct census {
     VEC(Ops__Replica *) silent;
     const Meta__DescribeResponse *authority; /* The leader's, or the best informed. */
     bool is_led;
+    bool has_old; /* One that can be neither asked nor told. */
 };
 
 static void *ask(struct request *request, const char *address, const char *path,
@@ -76,6 +77,7 @@ static bool hear(struct request *request, const struct peer *peer, struct census
                            VEC_PUSH(arena, &census->replicas, answer->replica));
     }
     bool is_old = answer || err.code == ERR_NOT_FOUND || err.code == ERR_UNIMPLEMENTED;
+    census->has_old |= is_old;
     Ops__Replica *silent = ARENA_NEW(arena, Ops__Replica);
     if (!silent || !address)
         return false;
@@ -190,8 +192,10 @@ void *operations_recover_cluster(struct request *request, struct err *err)
     struct census census;
     if (!take_census(request, &census, err) || !check_answers(&census, wanted->id, err))
         return NULL;
-    if (census.is_led) {
-        err_format(err, ERR_PRECONDITION, "the cluster has a leader, and needs no recovery");
+    if (census.is_led || census.has_old) {
+        err_format(err, ERR_PRECONDITION, "%s",
+                   census.is_led ? "the cluster has a leader, and needs no recovery"
+                                 : "a replica runs an older release; upgrade or stop it first");
         return NULL;
     }
     return ask(request, find(&census, wanted->id)->address, REPLICA_SERVICE "Recover", wanted,
