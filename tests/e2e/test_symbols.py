@@ -285,6 +285,19 @@ def test_a_tenants_symbols_name_only_its_own_frames(launch, program):
         serve.settle()
 
 
+def test_deleting_a_tenant_erases_its_symbols(launch, program):
+    serve = launch(Serve, *KEEP, "--multitenancy")
+    gone, stays = serve.client.as_tenant("gone"), serve.client.as_tenant("stays")
+    for client in gone, stays:
+        program.send(client)
+        upload(client, program.full).check()
+        assert client.stacks() == program.stacks()
+    serve.cli("admin", "tenant", "delete", "gone", "--yes")
+    assert not storage.stored(serve, "tenants/gone/symbols/*")
+    program.send(gone)
+    assert (gone.stacks(), stays.stacks()) == (program.offsets(), program.stacks())
+
+
 def test_frames_that_have_names_cost_no_more_with_symbols(launch, program):
     serve = launch(Serve, *KEEP)
     serve.client.push({"main;work": 5}, "shop").check()
