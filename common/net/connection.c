@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "common/base/clock.h"
+#include "common/base/log.h"
 
 #define IDLE_TIMEOUT_FACTOR 10
 #define KEEPALIVE_SECONDS 60
@@ -104,6 +105,8 @@ static void on_read(struct socket *socket, const char *error)
 {
     struct connection *connection = socket->data;
     if (error) {
+        if (socket_tls_failed(socket))
+            log_debug("tls", "with %s: %s", connection->peer, error);
         socket_read(socket, NULL);
         connection->protocol->on_end(connection);
         return;

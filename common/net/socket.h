@@ -88,6 +88,12 @@ static inline bool socket_is_writing(const struct socket *socket)
     return socket->on_written != NULL;
 }
 
+/* Whether TLS itself has failed, as opposed to the connection. */
+static inline bool socket_tls_failed(const struct socket *socket)
+{
+    return socket->tls_failed;
+}
+
 /* What was read and not yet consumed. */
 static inline struct bytes socket_input(const struct socket *socket)
 {

@@ -3,6 +3,7 @@
 import contextlib
 import hmac
 import os
+import re
 import socket
 import ssl
 import struct
@@ -28,7 +29,14 @@ def secret(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cluster(launch_shared, secret):
-    return launch_shared(GuardedCluster, ["--cluster-secret-file", secret])
+    class WithNames(GuardedCluster):
+        """Has host names in --raft-peers."""
+
+        def add(self, service, *flags):
+            named = [re.sub(r"(\d=)127\.0\.0\.1:", r"\1localhost:", str(flag)) for flag in flags]
+            return super().add(service, *named)
+
+    return launch_shared(WithNames, ["--cluster-secret-file", secret])
 
 
 def flag_of(process, name):

@@ -247,7 +247,8 @@ def test_what_the_services_say_to_each_other_is_internal(servers, root):
 def test_tenants_see_their_own_profiles_and_no_others(cluster, tokens):
     writers = {name: tokens.create("write", name) for name in ["red", "blue"]}
     for name, token in writers.items():
-        cluster.client.as_tenant(None, token).push({f"main;{name}": 5}).check()
+        claim = {"__tenant_id__": "blue"}
+        cluster.client.as_tenant(None, token).push({f"main;{name}": 5}, labels=claim).check()
     assert cluster.client.as_tenant("blue", writers["red"]).push({"main;forged": 1}).status == 403
 
     red, both = tokens.create("read", "red"), tokens.create("read", "red,blue")

@@ -1,7 +1,9 @@
 """TLS on the listeners that clients call."""
 
 import contextlib
+import os
 import random
+import re
 import socket
 import ssl
 import subprocess
@@ -14,7 +16,7 @@ from harness import client, pprof, scraping, sdks
 from harness.access import Authority, TlsServe, Tokens, bearer, https, ready_over_tls, run
 from harness.faults import FaultProxy
 from harness.processes import PATIENCE_SECONDS, free_address, wait_for
-from harness.tools import clean_environment, require
+from harness.tools import BIN, clean_environment, require
 
 
 @pytest.fixture
@@ -87,7 +89,7 @@ def test_large_bodies_cross_whole_in_both_directions(launch, authority, version)
 
 
 def test_old_protocols_and_weak_ciphers_are_refused(launch, authority):
-    serve = launch(TlsServe, authority)
+    serve = launch(TlsServe, authority, "--log-level", "debug")
 
     def handshake(*options):
         command = [require("openssl"), "s_client", "-connect", serve.address, *options]
@@ -97,6 +99,7 @@ def test_old_protocols_and_weak_ciphers_are_refused(launch, authority):
     assert (handshake("-tls1_3"), handshake("-tls1_2")) == ("ok", "ok")
     assert "alert protocol version" in handshake("-tls1_1", "-cipher", "ALL:@SECLEVEL=0")
     assert "alert handshake failure" in handshake("-tls1_2", "-cipher", "ECDHE-ECDSA-AES128-SHA")
+    assert "with 127.0.0.1: no shared cipher" in serve.log()
 
 
 def test_plain_http_can_be_kept_while_clients_move(launch, authority):
@@ -160,6 +163,39 @@ def test_stalled_and_senseless_handshakes_end_and_leave_nothing(launch, authorit
             while connection.recv(4096):
                 pass
     wait_for(lambda: "\nflarestack_connections 1\n" in serve.client.get("/metrics").text)
+
+
+@pytest.mark.parametrize("stall", ["idle", "in a hello", "after a hello", "in a record"])
+def test_stalled_connections_are_charged_what_they_hold(launch, authority, stall):
+    serve = launch(TlsServe, authority, "--client-timeout", "1h")
+    count = 100
+
+    def charged_bytes():
+        text = serve.client.get("/metrics").text
+        return float(re.search(r'memory_used_bytes\{part="connections"\} (\S+)', text)[1])
+
+    def open_one():
+        connection, sent = connect(serve.address), ssl.MemoryBIO()
+        if stall == "in a hello":
+            connection.sendall(b"\x16\x03\x01\x00\x05\x01\x02\x00\x00\x03")
+        elif stall == "after a hello":
+            with pytest.raises(ssl.SSLWantReadError):
+                serve.context.wrap_bio(ssl.MemoryBIO(), sent, False, "localhost").do_handshake()
+            connection.sendall(sent.read())
+        else:
+            connection = serve.context.wrap_socket(connection, server_hostname="localhost")
+            if stall == "in a record":
+                os.write(connection.fileno(), b"\x17\x03\x03\x40\x00" + bytes(16000))
+        return connection
+
+    resident_before, charged_before = serve.memory_bytes("RssAnon"), charged_bytes()
+    with contextlib.ExitStack() as stack:
+        for _ in range(count):
+            stack.enter_context(open_one())
+        wait_for(lambda: f"_connections {count + 1}\n" in serve.client.get("/metrics").text)
+        charged = charged_bytes() - charged_before
+        grown = serve.memory_bytes("RssAnon") - resident_before
+        assert grown < charged + (1 << 19) or "asan" in str(BIN)
 
 
 def test_the_go_sdk_pushes_with_a_token_over_tls(launch, authority, tmp_path):

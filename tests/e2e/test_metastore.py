@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import client, pprof
+from harness.access import new_secret
 from harness.deployments import Cluster, Serve
 from harness.processes import Process, free_address, wait_for
 from harness.storage import (
@@ -125,8 +126,13 @@ def test_a_frozen_leader_gives_no_stale_answer(launch):
     assert all(a.result().status == 503 or key in a.result().text for a in answers)
 
 
-def test_each_replica_in_turn_loses_its_disk_and_rejoins_from_a_snapshot(launch):
-    replicas = launch(Replicas, 3)
+@pytest.mark.parametrize("under_tls", [False, True])
+def test_each_replica_in_turn_loses_its_disk_and_rejoins_from_a_snapshot(
+    launch, tmp_path, under_tls
+):
+    # Optional, so that this test can make its own calls without the secret.
+    secret = ["--cluster-secret-file", new_secret(tmp_path / "secret"), "--cluster-auth=optional"]
+    replicas = launch(Replicas, 3, *(secret if under_tls else []))
     leader = replicas.leader()
     keys = {replicas.commit(services=500)[0] for _ in range(12)}
     with ThreadPoolExecutor(16) as pool:  # More than the log keeps behind a snapshot.

@@ -64,7 +64,11 @@ export async function signIn(token: string, lasting: boolean): Promise<string> {
   const response = await fetchConfig(token).catch(() => undefined);
   const reply = (await response?.json().catch(() => undefined)) as { message?: string } | undefined;
   if (!response || !reply) return "The server cannot be reached.";
-  if (!response.ok) return reply.message ?? `The server answered with status ${response.status}.`;
+  if (!response.ok)
+    return (
+      reply.message?.replace("/ui/config.json", "this page") ??
+      `The server answered with status ${response.status}.`
+    );
   Object.assign(server, reply);
   store(token, lasting);
   session.asking = false;
