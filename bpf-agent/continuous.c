@@ -84,7 +84,8 @@ static void *run_sampling(void *data)
     const struct continuous_options *options = &self->options;
     int64_t start_ns = clock_monotonic_ns(), due_ns = start_ns + options->interval_ns;
     while (!profiler_poll(options->profiler, self->stop_fd)) {
-        int64_t now_ns = self->polled_ns = clock_monotonic_ns();
+        int64_t now_ns = clock_monotonic_ns();
+        self->polled_ns = now_ns;
         if (target_has_ended(options->target) ||
             (options->duration_ns && now_ns - start_ns >= options->duration_ns)) {
             kill(getpid(), SIGTERM);

@@ -1,5 +1,6 @@
 #include "bpf-agent/naming.h"
 
+#include <assert.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdlib.h>
@@ -236,7 +237,8 @@ static bool name_places(struct run *run)
 {
     size_t count = run->interval->places.keys.count;
     struct numbered_place *places = ARENA_ARRAY(run->scratch, struct numbered_place, count);
-    if (!places || !(run->spans = ARENA_ARRAY(run->scratch, struct span, count)))
+    if (!places || !VEC_RESERVE(run->scratch, &run->frames, count + 1) ||
+        !(run->spans = ARENA_ARRAY(run->scratch, struct span, count)))
         return false;
     for (uint32_t i = 0; i < count; i++) {
         memcpy(&places[i].place, intern_key(&run->interval->places, i).data, sizeof(struct place));
@@ -269,6 +271,7 @@ static bool name_places(struct run *run)
 static uint32_t *build_stacks(struct run *run)
 {
     const struct trie *stacks = &run->interval->stacks;
+    assert(run->frames.items);
     uint32_t *built = ARENA_ARRAY(run->scratch, uint32_t, stacks->nodes.count);
     for (size_t i = 1; built && i < stacks->nodes.count; i++) {
         struct span span = run->spans[stacks->nodes.items[i].key];

@@ -8,6 +8,7 @@
 /* Nearly every entry fits the first read. */
 #define FIRST_READ_BYTES 256
 #define MAX_COMMON_BYTES 256
+#define USUAL_ENTRY_BYTES (2 * KIB)
 #define MAX_ENTRY_BYTES (128 * KIB)
 #define INDEX_BLOCK 256
 /* Making an index holds up sampling, so a larger table goes without. */
@@ -204,18 +205,15 @@ static enum frame_lookup search_index(const struct frame_table *table, uint64_t 
     return FRAME_ABSENT;
 }
 
-enum frame_lookup frame_table_find(const struct frame_table *table, uint64_t address,
-                                   struct cfi_row *out)
+static enum frame_lookup find_in_entry(const struct frame_table *table, uint64_t place,
+                                       uint64_t address, uint8_t *space, size_t space_bytes,
+                                       struct cfi_row *out)
 {
-    uint64_t place;
-    enum frame_lookup found = search_index(table, address, &place);
-    if (found != FRAME_FOUND)
-        return found;
-    uint8_t entry_space[MAX_ENTRY_BYTES], common_space[MAX_COMMON_BYTES];
+    uint8_t common_space[MAX_COMMON_BYTES];
     struct entry entry, shared;
     struct cfi_common common;
     struct cfi_function function;
-    if (!read_entry(table, place, entry_space, sizeof entry_space, &entry) || entry.is_common ||
+    if (!read_entry(table, place, space, space_bytes, &entry) || entry.is_common ||
         !read_entry(table, entry.common, common_space, sizeof common_space, &shared) ||
         !shared.is_common || !cfi_parse_common(shared.body, &common) ||
         !cfi_parse_function(entry.body, &common, &function))
@@ -223,4 +221,25 @@ enum frame_lookup frame_table_find(const struct frame_table *table, uint64_t add
     if (address - function.start >= function.size_bytes)
         return FRAME_ABSENT;
     return cfi_find_row(&common, &function, address, out) ? FRAME_FOUND : FRAME_MALFORMED;
+}
+
+/* Apart, so that only the few entries that need it pay for so large a frame. */
+static __attribute__((noinline)) enum frame_lookup
+find_in_large_entry(const struct frame_table *table, uint64_t place, uint64_t address,
+                    struct cfi_row *out)
+{
+    uint8_t space[MAX_ENTRY_BYTES];
+    return find_in_entry(table, place, address, space, sizeof space, out);
+}
+
+enum frame_lookup frame_table_find(const struct frame_table *table, uint64_t address,
+                                   struct cfi_row *out)
+{
+    uint64_t place;
+    enum frame_lookup found = search_index(table, address, &place);
+    if (found != FRAME_FOUND)
+        return found;
+    uint8_t space[USUAL_ENTRY_BYTES];
+    found = find_in_entry(table, place, address, space, sizeof space, out);
+    return found == FRAME_MALFORMED ? find_in_large_entry(table, place, address, out) : found;
 }

@@ -1,6 +1,7 @@
 """Whole-host profiling, in QEMU on Debian's kernels. `make test-agent-guest` runs it.
 
-The guest is emulated and has no network or disk, so it takes no privileges."""
+The guest is emulated and has no network or disk, so it takes no privileges. Its clock counts
+instructions, so a busy machine makes it miss no ticks."""
 
 import json
 import re
@@ -60,7 +61,7 @@ def guest(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("guest")
     command = [
         require("qemu-system-x86_64", "`make test-agent-guest` installs it"),
-        *("-accel", "tcg", "-smp", "2", "-m", "1024"),
+        *("-accel", "tcg", "-icount", "shift=2,sleep=off", "-smp", "2", "-m", "1024"),
         *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
         *("-kernel", kernel / "vmlinuz", "-initrd", make_initramfs(folder, kernel)),
         *("-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests"),
