@@ -73,6 +73,7 @@ bool interval_process(struct interval *interval, struct process *process, uint32
     return copy_text(interval, &added.facts.executable) &&
            copy_text(interval, &added.facts.cgroups) &&
            copy_text(interval, &added.facts.command_line) &&
+           copy_text(interval, &added.facts.environment) &&
            (!added.executable || interval_binary(interval, added.executable, &binary)) &&
            VEC_RESERVE(&interval->arena, &interval->processes, 1) &&
            intern_add(&interval->process_keys, key, id) &&

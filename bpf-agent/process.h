@@ -39,6 +39,7 @@ struct process_facts {
     const char *executable;   /* A path in its own root. */
     const char *cgroups;      /* The text of /proc/PID/cgroup. */
     const char *command_line; /* Its first KiB, with a space between arguments. */
+    const char *environment;  /* Only what labels_filter_environment() keeps. */
 };
 
 struct runtime_use {
@@ -62,6 +63,7 @@ struct process {
     uint32_t live_id; /* A thread whose folder in /proc still works. */
     int memory_fd;
     bool stale; /* Changes to it may have been missed. */
+    bool environment_read;
     bool exited;
     uint32_t idle_sweeps;
 

@@ -6,11 +6,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "bpf-agent/labels.h"
 #include "bpf-agent/shared_text.h"
 #include "common/base/clock.h"
 
 #define REREAD_NS NS_PER_SECOND
 #define MAX_CGROUPS_BYTES 4096
+#define MAX_ENVIRONMENT_BYTES (64 * KIB)
 #define MAX_COMMAND_LINE_BYTES 1024
 /* An exit may have been missed, so every so many sweeps all processes are looked for. */
 #define FULL_SWEEP_EVERY 30
@@ -39,6 +41,7 @@ static void process_free(struct process *process)
     shared_text_drop(table->budget, process->facts.executable);
     shared_text_drop(table->budget, process->facts.cgroups);
     shared_text_drop(table->budget, process->facts.command_line);
+    shared_text_drop(table->budget, process->facts.environment);
     if (process->memory_fd >= 0)
         close(process->memory_fd);
     budget_give(table->budget, sizeof *process);
@@ -56,7 +59,11 @@ static struct process *process_new(struct process_table *table, uint32_t pid)
     process = malloc(sizeof *process);
     if (process)
         *process = (struct process){
-            .facts = {.pid = pid, .executable = "", .cgroups = "", .command_line = ""},
+            .facts = {.pid = pid,
+                      .executable = "",
+                      .cgroups = "",
+                      .command_line = "",
+                      .environment = ""},
             .table = table,
             .serial = ++table->serial,
             .live_id = pid,
@@ -76,6 +83,19 @@ static void read_cgroups(struct process *process)
              proc_read(process->live_id, "cgroup", space, sizeof space));
 }
 
+/* Once, since some programs later write their title over it. */
+static void read_environment(struct process *process)
+{
+    uint8_t space[MAX_ENVIRONMENT_BYTES];
+    struct bytes text = proc_read(process->live_id, "environ", space, sizeof space);
+    if (!text.size)
+        return;
+    process->environment_read = true;
+    shared_text_drop(process->table->budget, process->facts.environment);
+    process->facts.environment = "";
+    set_text(process, &process->facts.environment, labels_filter_environment(space, text.size));
+}
+
 void process_table_refresh(struct process *process)
 {
     uint8_t space[MAX_COMMAND_LINE_BYTES];
@@ -86,6 +106,8 @@ void process_table_refresh(struct process *process)
     /* One that is exiting has no command line, and version 1 shows it in the root cgroups. */
     if (text.size)
         read_cgroups(process);
+    if (text.size && !process->environment_read)
+        read_environment(process);
 }
 
 static struct bytes read_link(const struct process *process, const char *name, char space[PATH_MAX])
@@ -170,6 +192,8 @@ static void apply_fork(struct process_table *table, const struct change *change)
     child->facts.executable = shared_text_hold(parent->facts.executable);
     child->facts.cgroups = shared_text_hold(parent->facts.cgroups);
     child->facts.command_line = shared_text_hold(parent->facts.command_line);
+    child->facts.environment = shared_text_hold(parent->facts.environment);
+    child->environment_read = parent->environment_read;
     process_copy_mappings(child, parent);
 }
 
@@ -178,13 +202,17 @@ static void apply_exec(struct process_table *table, const struct change *change)
     const struct process *old = keyed_find(&table->processes, change->pid);
     uint32_t parent_pid = old ? old->facts.parent_pid : proc_status_number(change->pid, "PPid:");
     const char *cgroups = old ? shared_text_hold(old->facts.cgroups) : "";
+    /* The best guess, if it ends before its own is read. */
+    const char *environment = old ? shared_text_hold(old->facts.environment) : "";
     struct process *process = process_new(table, change->pid);
     if (!process) {
         shared_text_drop(table->budget, cgroups);
+        shared_text_drop(table->budget, environment);
         return;
     }
     process->facts.parent_pid = parent_pid;
     process->facts.cgroups = cgroups;
+    process->facts.environment = environment;
     set_name(process, change->name);
     process_table_refresh(process);
 }
