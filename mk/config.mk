@@ -75,7 +75,7 @@ asan_CC := $(CC)
 asan_FLAGS := -O1 $(SANITIZERS)
 asan_BIN := build/asan/bin
 tsan_CC := $(CC)
-tsan_FLAGS := -O1 -fsanitize=thread
+tsan_FLAGS := -O1 -fsanitize=thread -Wno-maybe-uninitialized
 tsan_BIN := build/tsan/bin
 fuzz_CC := $(CLANG)
 fuzz_FLAGS := -O1 $(SANITIZERS) -fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION

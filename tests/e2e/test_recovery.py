@@ -4,6 +4,7 @@ import base64
 import re
 import shutil
 import signal
+import socket
 import time
 
 import pytest
@@ -11,7 +12,7 @@ import pytest
 from harness import client
 from harness.deployments import Cluster, Serve
 from harness.faults import FaultProxy, s3_error, stall
-from harness.processes import wait_for
+from harness.processes import free_port, wait_for
 from harness.storage import (
     NO_COMPACTION,
     admin,
@@ -70,6 +71,25 @@ def test_a_replica_that_lost_its_disk_cannot_vote_an_entry_away(launch):
     wait_for(lambda: "to admit this replica" in wiped.log() or founder.is_ready(), "an outcome")
     leader.start()
     assert replicas.keys() == {key}
+
+
+def test_a_replica_has_no_vote_until_it_has_caught_up(launch):
+    replicas = launch(Replicas, 3)
+    leader = replicas.leader()
+    wiped = next(r for r in replicas.all if r is not leader)
+    wiped.kill()
+    shutil.rmtree(replicas.folder / wiped.log_path.stem)
+    astray = free_port()  # Where no entry will reach it.
+    wiped.command += ["--raft-listen", f"127.0.0.1:{astray}"]
+    wiped.start(wait=False)
+
+    def takes_part():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", astray)) == 0
+
+    wait_for(takes_part, "it to be admitted")
+    replicas.commit()
+    assert max(replica.metric("flarestack_metastore_voters") for replica in replicas.all) == 2
 
 
 def test_restored_replicas_adopt_segments_though_their_first_leader_dies(launch, minio, tmp_path):

@@ -117,6 +117,13 @@ CLAUSES = [
         "test_recovery.py::test_a_replica_that_lost_its_disk_cannot_vote_an_entry_away",
     ),
     Clause(
+        "2-a-new-member-has-no-vote-at-first",
+        META + "members.c",
+        "activate(self, NULL, 0);",
+        "activate(self, peer->members, peer->n_members);",
+        "test_recovery.py::test_a_replica_has_no_vote_until_it_has_caught_up",
+    ),
+    Clause(
         "3-outputs-name-their-set",
         "services/compaction-worker/outputs.c",
         "last = replaces != NULL;",
