@@ -61,7 +61,7 @@ def guest(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("guest")
     command = [
         require("qemu-system-x86_64", "`make test-agent-guest` installs it"),
-        *("-accel", "tcg", "-icount", "shift=2,sleep=off", "-smp", "2", "-m", "1024"),
+        *("-accel", "tcg", "-icount", "shift=2,sleep=off", "-smp", "1", "-m", "1024"),
         *("-nodefaults", "-nic", "none", "-display", "none", "-no-reboot"),
         *("-kernel", kernel / "vmlinuz", "-initrd", make_initramfs(folder, kernel)),
         *("-append", "console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests"),
