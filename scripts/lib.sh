@@ -9,6 +9,22 @@ die() {
     exit 1
 }
 
+apt_install() {
+    local as_root=()
+    echo "Installing Debian packages: $*"
+    if ((EUID != 0)); then
+        command -v sudo >/dev/null ||
+            die "That takes root, and sudo is not here. As root, run:" \
+                "  apt-get update && apt-get install $*"
+        as_root=(sudo)
+    fi
+    local apt=("${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq
+        -o DPkg::Lock::Timeout=300 -o Acquire::Retries=3)
+    # One unreachable third-party source should not stop us; a missing package still does.
+    "${apt[@]}" update || true
+    "${apt[@]}" install -y --no-install-recommends "$@" >/dev/null
+}
+
 # The address that this machine gets Debian from.
 debian_mirror() {
     # shellcheck disable=SC2016 # apt expands these.

@@ -19,6 +19,7 @@ sdks         programs that use the real SDKs
 scraping     the scraper, and things for it to scrape
 kubernetes   a real API server
 agent        the eBPF agent, and programs for it to profile
+runtimes     versions of language runtimes, and the checks that they share
 corpus       real profiles and their right answers
 answers      the check of a server against them
 tools        outside programs, and skipping when they are absent
