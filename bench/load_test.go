@@ -29,7 +29,7 @@ func newRig(t *testing.T) *rig {
 		scenario: scenario{name: "month", inFlight: 4, ranges: []time.Duration{30 * day}},
 		end:      time.Now().Truncate(time.Minute),
 	}
-	if r.source, err = month(3*day)(corpus, 1, r.end); err != nil {
+	if r.source, err = month(3*day, false)(corpus, 1, r.end); err != nil {
 		t.Fatal(err)
 	}
 	return r

@@ -60,8 +60,10 @@ func dense(span time.Duration, slowdown int) sourceMaker {
 	})
 }
 
-func month(interval time.Duration) sourceMaker {
-	return fleet(workload.Fleet{Pods: []int{10}, Span: 30 * day, CPUInterval: interval, ReleaseInterval: 3 * day})
+func month(interval time.Duration, quickGzip bool) sourceMaker {
+	return fleet(workload.Fleet{
+		Pods: []int{10}, Span: 30 * day, CPUInterval: interval, ReleaseInterval: 3 * day, QuickGzip: quickGzip,
+	})
 }
 
 func otlp(processes, services, profiles int) sourceMaker {
@@ -83,8 +85,8 @@ func (s size) scenarios() []scenario {
 	short, long := []time.Duration{15 * time.Minute, time.Hour}, []time.Duration{day, 30 * day}
 	return []scenario{
 		{name: "dense", source: dense(s.DenseSpan, s.DenseSlowdown), inFlight: inFlight, peerLevel: s.PeerLevel, ranges: short},
-		{name: "month", source: month(s.MonthInterval), inFlight: inFlight, peerLevel: s.PeerLevel, ranges: long},
-		{name: "tenfold", source: month(s.MonthInterval / 10), inFlight: inFlight, alone: true, ranges: long},
+		{name: "month", source: month(s.MonthInterval, false), inFlight: inFlight, peerLevel: s.PeerLevel, ranges: long},
+		{name: "tenfold", source: month(s.MonthInterval/10, true), inFlight: inFlight, alone: true, ranges: long},
 		{name: "live", source: dense(s.LiveSpan, 1), inFlight: inFlight, realTime: true},
 		{name: "otlp-60", source: otlp(60, 12, s.OTLPProfiles), inFlight: 2},
 		{name: "otlp-1300", source: otlp(1300, 100, s.OTLPProfiles), inFlight: 1},

@@ -34,6 +34,8 @@ type Fleet struct {
 	// A release moves lines and replaces every pod. The first service is released at multiples of
 	// this interval, the others at seeded offsets from them.
 	ReleaseInterval time.Duration
+	// Compress with ISA-L, for a load so large that Go's gzip would take much of its time.
+	QuickGzip bool
 }
 
 const (
@@ -95,7 +97,13 @@ func (s *fleetSource) schedule(f Fleet, p *program, startNs int64, interval time
 			next.pod, next.release = int16(pod), int16((at+releaseOffset)/f.ReleaseInterval)
 			s.pushes = append(s.pushes, next)
 			if key := (buildKey{next.service, next.release, next.heap}); s.builds[key] == nil {
-				s.builds[key] = sync.OnceValue(func() *build { return ranked().release(int(key.release)) })
+				s.builds[key] = sync.OnceValue(func() *build {
+					b := ranked().release(int(key.release))
+					if f.QuickGzip {
+						b.gzip = compressQuickly
+					}
+					return b
+				})
 			}
 		}
 	}

@@ -118,7 +118,7 @@ func (w *symbolWriter) otlpDictionary(ranks []uint64) wire.Message {
 	w.out = w.out.Bytes(1, wire.Message{}.Int(1, textStart).Int(2, textStart+textSize).
 		Int(4, w.text("server")).Bytes(5, []byte{buildIDAttribute}))
 	for _, rank := range ranks {
-		w.outer = w.outer[:0].Bytes(1, w.packStack(w.build.stackAt(rank)))
+		w.outer = w.outer[:0].Bytes(1, w.packStack(w.build.stackAt(rank, &w.derived)))
 		w.out = w.out.Bytes(7, w.outer)
 	}
 	for _, location := range w.locations.order {

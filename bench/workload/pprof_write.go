@@ -15,6 +15,7 @@ type symbolWriter struct {
 	extra []string
 	// Scratch space for three levels of nesting.
 	out, outer, inner wire.Message
+	derived           [maxDepth]int32
 }
 
 var symbolWriters = sync.Pool{New: func() any { return new(symbolWriter) }}
@@ -57,14 +58,10 @@ func (w *symbolWriter) packStack(s stack) wire.Message {
 
 // appendLines adds a location's lines to w.outer. pprof and OTLP share the Line message.
 func (w *symbolWriter) appendLines(field int, location int32) {
-	for _, l := range w.build.locations[location] {
-		w.inner = w.inner[:0].Int(1, w.functions.of(l.function)).Int(2, w.moved(l.function, l.number))
+	for _, l := range w.build.linesOf(location) {
+		w.inner = w.inner[:0].Int(1, w.functions.of(l.function)).Int(2, int64(l.number))
 		w.outer = w.outer.Bytes(field, w.inner)
 	}
-}
-
-func (w *symbolWriter) moved(function int32, lineNumber int64) int64 {
-	return lineNumber + int64(w.build.shift[function])
 }
 
 func (w *symbolWriter) appendStrings(field int) {
@@ -106,11 +103,11 @@ func (w *symbolWriter) finishPprof(timeNs int64) []byte {
 		f := w.build.functions[index]
 		name := w.strings.of(f.name)
 		w.outer = w.outer[:0].Int(1, int64(i+1)).Int(2, name).Int(3, name).
-			Int(4, w.strings.of(f.file)).Int(5, w.moved(index, w.build.firstLine[index]))
+			Int(4, w.strings.of(f.file)).Int(5, w.build.firstLine[index]+int64(w.build.shift[index]))
 		w.out = w.out.Bytes(5, w.outer)
 	}
 	w.appendStrings(6)
-	return compress(w.out)
+	return w.build.gzip(w.out)
 }
 
 const (
@@ -138,7 +135,7 @@ func cpuProfile(b *build, seed uint64, timeNs int64, ticks int, labelled bool) [
 			endpoint := endpoints[(d.rank+random.Uint64N(3))%uint64(len(endpoints))]
 			label = label[:0].Int(1, w.text("endpoint")).Int(2, w.text(endpoint))
 		}
-		w.appendSample(b.stackAt(d.rank), label, d.count, d.count*cpuPeriodNs)
+		w.appendSample(b.stackAt(d.rank, &w.derived), label, d.count, d.count*cpuPeriodNs)
 	}
 	return w.finishPprof(timeNs)
 }
@@ -160,7 +157,7 @@ func heapProfile(b *build, seed uint64, timeNs int64, samples int) []byte {
 			live = (1 + random.Int64N(8)) * heapPeriodBytes / size
 		}
 		label = label[:0].Int(1, w.text("bytes")).Int(3, size)
-		w.appendSample(b.stackAt(d.rank), label, objects, objects*size, live, live*size)
+		w.appendSample(b.stackAt(d.rank, &w.derived), label, objects, objects*size, live, live*size)
 	}
 	return w.finishPprof(timeNs)
 }

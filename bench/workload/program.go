@@ -27,15 +27,19 @@ const (
 	maxDepth = 64
 )
 
-// occurrence is a place in the profile's samples.
-type occurrence struct{ sample, depth int32 }
+// span is a part of program.frames.
+type span struct{ from, to int32 }
 
 // program is a real profile, indexed so that new stacks can be derived from it.
 type program struct {
 	*Profile
-	// For each location, the locations with the same functions (itself included), and its uses.
-	siblings    [][]int32
-	occurrences [][]occurrence
+	// The samples' stacks, end to end, since deriving one costs little but cache misses.
+	frames []int32
+	stacks []span
+	// For each location, the locations with the same functions (itself included), and the callees
+	// of each of its uses.
+	siblings [][]int32
+	callees  [][]span
 	// For each function, its first line. Not every profile states it.
 	firstLine []int64
 }
@@ -49,10 +53,10 @@ func loadProgram(path string) (*program, error) {
 		return nil, fmt.Errorf("%s has no samples", path)
 	}
 	p := &program{
-		Profile:     profile,
-		siblings:    make([][]int32, len(profile.locations)),
-		occurrences: make([][]occurrence, len(profile.locations)),
-		firstLine:   make([]int64, len(profile.functions)),
+		Profile:   profile,
+		siblings:  make([][]int32, len(profile.locations)),
+		callees:   make([][]span, len(profile.locations)),
+		firstLine: make([]int64, len(profile.functions)),
 	}
 	groups := map[uint64][]int32{}
 	keys := profile.locationKeys(false)
@@ -67,13 +71,18 @@ func loadProgram(path string) (*program, error) {
 	for location, key := range keys {
 		p.siblings[location] = groups[key]
 	}
-	for i, s := range profile.samples {
+	for _, s := range profile.samples {
+		from := int32(len(p.frames))
 		for depth, location := range s.stack {
-			p.occurrences[location] = append(p.occurrences[location], occurrence{int32(i), int32(depth)})
+			p.callees[location] = append(p.callees[location], span{from, from + int32(depth)})
 		}
+		p.frames = append(p.frames, s.stack...)
+		p.stacks = append(p.stacks, span{from, int32(len(p.frames))})
 	}
 	return p, nil
 }
+
+func (p *program) part(s span) stack { return p.frames[s.from:s.to] }
 
 // ranking is one service's order of a program's stacks.
 type ranking struct {
@@ -117,25 +126,26 @@ func drawRanks(random *rand.Rand, n int) []draw {
 	return draws
 }
 
-// stackAt returns the stack of a rank, which the caller must not change.
-func (r *ranking) stackAt(rank uint64) stack {
+// stackAt returns the stack of a rank, which the caller must not change. It may lie in room.
+func (r *ranking) stackAt(rank uint64, room *[maxDepth]int32) stack {
 	if rank < uint64(len(r.order)) {
-		return r.samples[r.order[rank]].stack
+		return r.part(r.stacks[r.order[rank]])
 	}
 	state := hash(r.seed, rank)
 	pick := func(n int) int {
 		state = hash(state)
 		return int(state % uint64(n))
 	}
-	derived := slices.Clone(r.samples[pick(len(r.samples))].stack)
+	derived := r.part(r.stacks[pick(len(r.stacks))])
 	for range splices {
 		// Keep the callers of one location and take its callees from another stack through it,
 		// so that every call is one that the real program makes.
 		cut := pick(len(derived))
-		uses := r.occurrences[derived[cut]]
-		use := uses[pick(len(uses))]
-		derived = slices.Concat(r.samples[use.sample].stack[:use.depth], derived[cut:])
-		derived = derived[:min(len(derived), maxDepth)]
+		uses := r.callees[derived[cut]]
+		callees := r.part(uses[pick(len(uses))])
+		depth := min(len(callees), maxDepth)
+		derived = room[:depth+copy(room[depth:], derived[cut:])]
+		copy(derived, callees)
 	}
 	for _, depth := range []int{0, pick(len(derived))} {
 		siblings := r.siblings[derived[depth]]
@@ -150,11 +160,19 @@ type build struct {
 	id uint64
 	// For each function, how far the edits so far have moved its lines.
 	shift []int32
+	// For each location, and one more for the end of the last one's lines.
+	sites []site
+	lines []movedLine
+	gzip  func(raw []byte) []byte
 }
+
+type site struct{ address, firstLine int32 }
+
+type movedLine struct{ function, number int32 }
 
 // release applies the given number of releases. Each adds lines in the middle of some files.
 func (r *ranking) release(number int) *build {
-	b := &build{ranking: r, id: hash(r.seed, uint64(number), 2), shift: make([]int32, len(r.functions))}
+	b := &build{ranking: r, id: hash(r.seed, uint64(number), 2), shift: make([]int32, len(r.functions)), gzip: compress}
 	for i, f := range r.functions {
 		for n := range number {
 			edit := hash(r.seed, uint64(n), uint64(f.file))
@@ -163,7 +181,20 @@ func (r *ranking) release(number int) *build {
 			}
 		}
 	}
+	for location, lines := range r.locations {
+		b.sites = append(b.sites, site{b.place(location), int32(len(b.lines))})
+		for _, l := range lines {
+			b.lines = append(b.lines, movedLine{l.function, int32(l.number) + b.shift[l.function]})
+		}
+	}
+	b.sites = append(b.sites, site{firstLine: int32(len(b.lines))})
 	return b
+}
+
+func (b *build) address(location int32) int64 { return int64(b.sites[location].address) }
+
+func (b *build) linesOf(location int32) []movedLine {
+	return b.lines[b.sites[location].firstLine:b.sites[location+1].firstLine]
 }
 
 const (
@@ -171,12 +202,12 @@ const (
 	textSize  = 1 << 26
 )
 
-// address lays the functions out anew for each release, with a function's locations close together.
-func (b *build) address(location int32) int64 {
+// place lays the functions out anew for each release, with a function's locations close together.
+func (b *build) place(location int) int32 {
 	var outermost int32
 	if lines := b.locations[location]; len(lines) > 0 {
 		outermost = lines[len(lines)-1].function
 	}
 	entry := hash(b.id, uint64(outermost)) % (textSize - 4096) &^ 31
-	return int64(textStart + entry + hash(uint64(location))%4096)
+	return int32(textStart + entry + hash(uint64(location))%4096)
 }
