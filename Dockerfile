@@ -8,9 +8,10 @@ FROM ${BUILD_IMAGE} AS build
 WORKDIR /src
 # 1 adds buckets with signature=v2, and with them GPL code and a third of the image's size.
 ARG LIBS3=0
-RUN apt-get -qq update && apt-get -qq install --no-install-recommends ca-certificates make >/dev/null
-COPY scripts/deps scripts/install-raft scripts/lib.sh scripts/ui-packages scripts/
 COPY scripts/packages/build.txt scripts/packages/
+RUN apt-get -qq update && sed '/^#/d' scripts/packages/build.txt | \
+    xargs apt-get -qq install --no-install-recommends ca-certificates make >/dev/null
+COPY scripts/deps scripts/install-raft scripts/lib.sh scripts/ui-packages scripts/
 COPY services/query-frontend/ui/package*.json services/query-frontend/ui/
 RUN scripts/deps install build
 COPY . .
