@@ -23,7 +23,7 @@ class Etcd(Process):
 
 
 class ApiServer(Process):
-    def __init__(self, folder, etcd, host):
+    def __init__(self, folder, etcd, host, more_flags=None):
         self.host, self.port, self.token = host, free_port(), uuid.uuid4().hex
         self.url = f"https://{host}:{self.port}"
         self.certificate, key = make_certificate(folder, "apiserver", f"IP:{host}")
@@ -45,7 +45,7 @@ class ApiServer(Process):
             "service-account-signing-key-file": signer,
             "service-cluster-ip-range": "10.96.0.0/24",
             "disable-admission-plugins": "ServiceAccount",
-        }
+        } | (more_flags or {})
         command = [require("kube-apiserver", HINT), *(f"--{k}={v}" for k, v in flags.items())]
         super().__init__(command, folder / "apiserver.log", f"{host}:{self.port}")
 
