@@ -122,6 +122,11 @@ static void push_native(struct trace *trace, const struct mapping *mapping, stru
     push(trace, place);
 }
 
+void trace_push_native(struct trace *trace, struct mapping *mapping, uint64_t address)
+{
+    push_native(trace, mapping, process_binary(trace->process, mapping), address);
+}
+
 static enum walk_result step_native(struct trace *trace, struct walk *walk, struct mapping *mapping,
                                     bool shown)
 {

@@ -5,11 +5,10 @@
  *
  * Loops keep their state in the scratch space, where the verifier does not follow it. */
 #include "bpf-agent/bpf/source.bpf.h"
+#include "bpf-agent/bpf/stack.bpf.h"
 
 /* A function may keep registers this far below its stack pointer. */
 #define RED_ZONE_BYTES 128
-/* A stack pointer further than this below a stack's end is on some other stack. */
-#define LARGEST_STACK_BYTES (64ull << 20)
 /* Before Linux 5.15, saved registers are found from the end of the kernel's stack. */
 #define KERNEL_STACK_BYTES 16384
 /* A signal's context lies below the floating-point state, whose size depends on the CPU. */
@@ -178,21 +177,6 @@ static __always_inline void copy_stack(struct sample_scratch *scratch, struct st
         SHARED(copy->size_bytes) += piece;
         SHARED(scratch->used_bytes) += piece;
     }
-}
-
-/* How much of the stack above `sp` is in use. The first thread's ends where the kernel began it.
- * glibc and musl end the others at the thread's own block, which points at itself. */
-static __always_inline __u64 used_stack_bytes(struct sample_scratch *scratch,
-                                              struct task_struct *task, __u64 sp)
-{
-    __u64 size = BPF_CORE_READ(task, mm, start_stack) - sp;
-    if (size < LARGEST_STACK_BYTES)
-        return size + 8;
-    __u64 block = scratch->record.thread_pointer, self = 0;
-    if (block - sp < LARGEST_STACK_BYTES &&
-        !bpf_probe_read_user(&self, sizeof self, (void *)block) && self == block)
-        return block - sp;
-    return scratch->loose_stack_bytes ?: LARGEST_STACK_BYTES;
 }
 
 /* The outermost signal's context names the alternate stack, and holds the thread's own pointer. */

@@ -103,6 +103,9 @@ struct runtime_frame {
  * short; the agent then cuts the stack or counts the sample as lost. */
 bool trace_push(struct trace *trace, const struct runtime_frame *frame);
 
+/* Shows a frame as the agent would, for native code that only the runtime can step over. */
+void trace_push_native(struct trace *trace, struct mapping *mapping, uint64_t address);
+
 #define TRACE_MAX_LABELS 16
 
 /* A label of this sample. The texts are copied. */
