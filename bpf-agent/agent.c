@@ -148,9 +148,9 @@ static bool ready(void *state, struct err *why)
     return continuous_ready(state, why);
 }
 
+/* SIGHUP only must not end it: each of its files is read again before its next use anyway. */
 static void reload(void *state)
 {
-    continuous_reload(state);
 }
 
 static void stop(void *state)

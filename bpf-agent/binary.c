@@ -69,7 +69,7 @@ struct binary *binaries_open(struct binaries *binaries, const struct mapped_file
     if (binary)
         return binary;
     struct stat status;
-    int fd = mapped_file_open(file, &status);
+    int root_fd, fd = mapped_file_open(file, &status, &root_fd);
     if (fd < 0)
         return NULL;
     /* The key is what was really opened, so no process can plant a file under another's. */
@@ -77,10 +77,11 @@ struct binary *binaries_open(struct binaries *binaries, const struct mapped_file
     if (binary ||
         !(binary = binary_new(binaries, file->path, key_of(status.st_dev, status.st_ino)))) {
         close(fd);
+        close(root_fd);
         return binary;
     }
     binary->fd = fd;
-    binary->root_fd = mapped_file_root(file);
+    binary->root_fd = root_fd;
     binary->status = status;
     return binary_hold(binary);
 }

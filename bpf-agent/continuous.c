@@ -136,11 +136,6 @@ bool continuous_ready(struct continuous *self, struct err *why)
                DURATION_TEXT(silent_ns));
 }
 
-void continuous_reload(struct continuous *self)
-{
-    report_reload(self->report);
-}
-
 void continuous_stop(struct continuous *self)
 {
     eventfd_write(self->stop_fd, 1);

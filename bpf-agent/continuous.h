@@ -22,7 +22,5 @@ bool continuous_start(const struct service_context *context,
 /* False while sampling is held up. Any thread. */
 bool continuous_ready(struct continuous *self, struct err *why);
 
-void continuous_reload(struct continuous *self);
-
 /* Reports the last interval, and frees it. */
 void continuous_stop(struct continuous *self);

@@ -58,23 +58,34 @@ static bool copy_text(struct interval *interval, const char **text)
     return (*text = arena_string(&interval->arena, bytes_of(*text))) != NULL;
 }
 
-bool interval_process(struct interval *interval, struct process *process, uint32_t *id)
+static bool describe(struct interval *interval, struct process *process,
+                     struct interval_process *out)
 {
-    /* A sample in the middle of an exec comes before the executable is known. */
-    uint64_t identity = process->serial * 2 + (*process->facts.executable != '\0');
-    struct bytes key =
-        interval->by_executable ? bytes_of(process->facts.executable) : INTERN_KEY(identity);
-    if (intern_find(&interval->process_keys, key, id))
-        return true;
     if (!interval->by_executable)
         process_table_refresh(process);
-    struct interval_process added = {process->facts, process_executable(process)};
+    struct interval_process found = {process->facts, process_executable(process),
+                                     .provisional = !interval->by_executable && !process->image};
     uint32_t binary;
-    return copy_text(interval, &added.facts.executable) &&
-           copy_text(interval, &added.facts.cgroups) &&
-           copy_text(interval, &added.facts.command_line) &&
-           copy_text(interval, &added.facts.environment) &&
-           (!added.executable || interval_binary(interval, added.executable, &binary)) &&
+    if (!copy_text(interval, &found.facts.executable) ||
+        !copy_text(interval, &found.facts.cgroups) ||
+        !copy_text(interval, &found.facts.command_line) ||
+        !copy_text(interval, &found.facts.environment) ||
+        (found.executable && !interval_binary(interval, found.executable, &binary)))
+        return false;
+    *out = found;
+    return true;
+}
+
+bool interval_process(struct interval *interval, struct process *process, uint32_t *id)
+{
+    struct bytes key =
+        interval->by_executable ? bytes_of(process->facts.executable) : INTERN_KEY(process->serial);
+    if (intern_find(&interval->process_keys, key, id)) {
+        struct interval_process *known = &interval->processes.items[*id];
+        return !known->provisional || !process->image || describe(interval, process, known);
+    }
+    struct interval_process added;
+    return describe(interval, process, &added) &&
            VEC_RESERVE(&interval->arena, &interval->processes, 1) &&
            intern_add(&interval->process_keys, key, id) &&
            VEC_PUSH(&interval->arena, &interval->processes, added);

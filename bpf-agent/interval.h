@@ -25,9 +25,13 @@ struct interval_process {
     struct process_facts facts;
     struct binary *executable; /* Loaded, or NULL. */
     const char *runtime;       /* The first that recognised it, such as "cpython", or NULL. */
+    /* Its samples so far are from within its exec, when its executable and environment are not yet
+     * known. The first from afterwards puts that right for them all. */
+    bool provisional;
     /* Once named: one for each kind that it has samples of, in `batch`, with its type, times,
      * period and source. They have no labels and no identity yet. */
     struct profile *profiles[SAMPLE_KIND_COUNT];
+    uint32_t tenant; /* The report's number for it, from 1. 0 if it is not reported. */
 };
 
 /* Hashed as bytes. */

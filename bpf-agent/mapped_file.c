@@ -54,24 +54,35 @@ static int open_link(uint32_t pid, const char *name)
     return pid ? open(path, O_PATH | O_CLOEXEC) : -1;
 }
 
-int mapped_file_root(const struct mapped_file *file)
+int mapped_file_root(uint32_t pid)
 {
-    int fd = open_link(file->pid, "root");
-    return fd >= 0 ? fd : open_link(file->parent_pid, "root");
+    return open_link(pid, "root");
 }
 
-int mapped_file_open(const struct mapped_file *file, struct stat *status)
+static int open_through_process(const struct mapped_file *file, int root_fd, struct stat *status)
 {
     char name[48];
     snprintf(name, sizeof name, "map_files/%" PRIx64 "-%" PRIx64, file->start, file->end);
     int fd = reopen(open_link(file->pid, name), file, status);
-    if (fd >= 0)
-        return fd;
-    int root_fd = mapped_file_root(file);
-    fd = reopen(resolve_in(root_fd, file->path), file, status);
-    if (root_fd >= 0)
-        close(root_fd);
+    if (fd < 0)
+        fd = reopen(resolve_in(root_fd, file->path), file, status);
     return fd >= 0 ? fd : reopen(open_link(file->pid, "exe"), file, status);
+}
+
+/* The root is taken first. A process that ended just after its file was opened would otherwise get
+ * its parent's, which for a container is the host's. */
+int mapped_file_open(const struct mapped_file *file, struct stat *status, int *root_fd)
+{
+    int fd;
+    if ((*root_fd = mapped_file_root(file->pid)) >= 0) {
+        fd = open_through_process(file, *root_fd, status);
+    } else {
+        *root_fd = mapped_file_root(file->parent_pid);
+        fd = reopen(resolve_in(*root_fd, file->path), file, status);
+    }
+    if (fd < 0 && *root_fd >= 0)
+        close(*root_fd);
+    return fd;
 }
 
 int mapped_file_open_in(int root_fd, const char *path)

@@ -18,11 +18,13 @@ struct mapped_file {
     const char *path;
 };
 
-/* A descriptor of the very file that was mapped, even if it has been deleted, or -1. */
-int mapped_file_open(const struct mapped_file *file, struct stat *status);
+/* A descriptor of the very file that was mapped, even if it has been deleted, or -1. With it comes
+ * one of the root in which to look for its debug files. That is the parent's only if the file is at
+ * its path there too. The caller closes both. */
+int mapped_file_open(const struct mapped_file *file, struct stat *status, int *root_fd);
 
 /* The process's root folder, or -1. */
-int mapped_file_root(const struct mapped_file *file);
+int mapped_file_root(uint32_t pid);
 
 /* A regular file at `path`, with every link and ".." kept within `root_fd`, or -1. */
 int mapped_file_open_in(int root_fd, const char *path);

@@ -201,7 +201,7 @@ bool process_read(struct process *process, uint64_t address, void *out, size_t s
 
 int process_open_file(const struct process *process, const char *path)
 {
-    int root_fd = mapped_file_root(&(struct mapped_file){.pid = process->live_id});
+    int root_fd = mapped_file_root(process->live_id);
     if (root_fd < 0)
         return -1;
     int fd = mapped_file_open_in(root_fd, path);

@@ -104,7 +104,7 @@ void process_table_refresh(struct process *process)
         space[i] = space[i] ?: ' ';
     set_text(process, &process->facts.command_line, bytes_trim(text));
     /* One that is exiting has no command line, and version 1 shows it in the root cgroups. */
-    if (text.size)
+    if (text.size || !*process->facts.cgroups)
         read_cgroups(process);
     if (text.size && !process->environment_read)
         read_environment(process);

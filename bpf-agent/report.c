@@ -28,6 +28,7 @@ struct config {
     const char *spill_dir;
     size_t spill_bytes;
     bool upload_symbols;
+    const char *symbols_url;
     const char *node;
     struct flag_list labels;
     const char *rules_path;
@@ -56,6 +57,9 @@ const struct flag report_flags[] = {
     {"spill-size", FLAG_SIZE(F, spill_bytes), "256MiB", "The most that the folder holds."},
     {"upload-symbols", FLAG_BOOL(F, upload_symbols), "false",
      "Send the server the binaries and debug files that have DWARF, for lines and inlining."},
+    {"symbols-url", FLAG_STRING(F, symbols_url), NULL,
+     "Where they go, if not to --url: a query-frontend, when that is a distributor or a Collector.",
+     "URL"},
     {"node", FLAG_STRING(F, node), NULL,
      "This host's name, as Kubernetes knows it. The default is the kernel's host name.", "NAME"},
     {"label", FLAG_REPEATED(F, labels), NULL, "A label for every process. May be repeated.",
@@ -90,6 +94,7 @@ struct report {
     struct config config;
     struct arena arena;
     char host_name[HOST_NAME_MAX + 1];
+    struct http_settings symbols_access;
     struct labels fixed;
     struct label_rules rules;
     struct pods *pods; /* These two are optional. */
@@ -124,6 +129,11 @@ static bool read_labels(struct report *report, struct err *err)
     return true;
 }
 
+static bool is_https(const char *url)
+{
+    return bytes_has_prefix(bytes_of(url), BYTES("https:"));
+}
+
 static bool check_receiver(struct report *report, struct err *err)
 {
     struct config *config = &report->config;
@@ -131,6 +141,8 @@ static bool check_receiver(struct report *report, struct err *err)
     const char *token;
     if (!http_url_check(config->url, err))
         return err_wrap(err, "--url");
+    if (config->symbols_url && !http_url_check(config->symbols_url, err))
+        return err_wrap(err, "--symbols-url");
     if (config->tenant[0] && !tenant_check(bytes_of(config->tenant), err))
         return err_wrap(err, "--tenant");
     if (secret_is_set(access->tls.cert) != secret_is_set(access->tls.key))
@@ -139,7 +151,9 @@ static bool check_receiver(struct report *report, struct err *err)
         return err_set(err, ERR_INVALID, "give --token or --token-file, not both");
     if (!secret_read(&report->arena, access->credentials, &token, err))
         return err_wrap(err, "--token-file");
-    access->proxy_from_environment = strncmp(config->url, "https:", 6) == 0;
+    access->proxy_from_environment = is_https(config->url);
+    report->symbols_access = *access;
+    report->symbols_access.proxy_from_environment = is_https(config->symbols_url ?: config->url);
     /* The exporter takes a URL with or without OTLP's path. The uploader needs it without. */
     struct bytes url = bytes_of(config->url);
     url.size -= bytes_has_suffix(url, BYTES(OTLP_HTTP_PATH)) ? strlen(OTLP_HTTP_PATH) : 0;
@@ -175,7 +189,7 @@ static bool start(struct report *report, const struct service_context *context,
     };
     return exporter_new(&options, &report->exporter, err) &&
            (!config->upload_symbols ||
-            uploader_new(config->url, &config->access, &report->uploader, err));
+            uploader_new(config->symbols_url ?: config->url, &report->symbols_access, &report->uploader, err));
 }
 
 bool report_new(const struct service_context *context, const void *config, struct budget *budget,
@@ -207,11 +221,6 @@ void report_free(struct report *report)
     label_rules_release(&report->rules);
     arena_release(&report->arena);
     free(report);
-}
-
-/* Every file is read again before its next use anyway. */
-void report_reload(struct report *report)
-{
 }
 
 static void refresh_rules(struct report *report)
@@ -269,7 +278,7 @@ static const char *label_process(struct report *report, struct arena *scratch,
 }
 
 static bool file_profiles(struct report *report, struct sorting *sorting,
-                          const struct interval_process *process,
+                          struct interval_process *process,
                           const struct process_labels *labelled)
 {
     struct arena *arena = &sorting->interval->arena;
@@ -284,6 +293,7 @@ static bool file_profiles(struct report *report, struct sorting *sorting,
     struct batch *batch = &sorting->batches.items[tenant];
     if (!VEC_RESERVE(arena, &batch->profiles, SAMPLE_KIND_COUNT))
         return false;
+    process->tenant = tenant + 1;
     for (size_t kind = 0; kind < SAMPLE_KIND_COUNT; kind++) {
         struct profile *profile = process->profiles[kind];
         if (!profile)
@@ -306,7 +316,7 @@ static void complain(struct report *report, const char *what, const struct err *
 }
 
 static void sort_process(struct report *report, struct sorting *sorting,
-                         const struct interval_process *process)
+                         struct interval_process *process)
 {
     size_t profiles = 0;
     for (size_t kind = 0; kind < SAMPLE_KIND_COUNT; kind++)
@@ -333,29 +343,34 @@ static int open_beside(void *binary, const char *path)
     return root_fd < 0 ? -1 : mapped_file_open_in(root_fd, path);
 }
 
-/* A tenant gets the symbols of the binaries in its own stacks, and of no others. */
-static void offer_symbols(struct report *report, struct interval *interval, const char *tenant,
-                          const struct batch *batch)
+/* A tenant gets the symbols of the very files in its own stacks. Going by build ID or path would
+ * let a process ask for another tenant's, since it can choose both. */
+static void offer_symbols(struct report *report, const struct sorting *sorting, uint32_t number)
 {
+    struct interval *interval = sorting->interval;
+    const char *tenant = (const char *)intern_key(&sorting->tenants, number).data;
     SCOPED_ARENA struct arena scratch = arena_child(&interval->arena);
-    const struct symbols *symbols = &batch->symbols;
-    const struct trie_node *nodes = symbols->stacks.nodes.items;
-    bool *visited = ARENA_ARRAY(&scratch, bool, symbols->stacks.nodes.count);
-    bool *used = ARENA_ARRAY(&scratch, bool, symbols->strings.keys.count);
+    const struct trie_node *nodes = interval->stacks.nodes.items;
+    bool *visited = ARENA_ARRAY(&scratch, bool, interval->stacks.nodes.count);
+    bool *used = ARENA_ARRAY(&scratch, bool, interval->binaries.count);
     if (!visited || !used)
         return;
-    VEC_EACH(profile, &batch->profiles) {
-        VEC_EACH(sample, &(*profile)->samples) {
-            for (uint32_t node = sample->stack; node && !visited[node]; node = nodes[node].parent) {
-                visited[node] = true;
-                used[symbols->frames.items[nodes[node].key].build_id] = true;
-            }
+    for (uint32_t i = 0; i < interval->keys.keys.count; i++) {
+        struct interval_key key;
+        memcpy(&key, intern_key(&interval->keys, i).data, sizeof key);
+        if (interval->processes.items[key.process].tenant != number + 1)
+            continue;
+        for (uint32_t node = key.stack; node && !visited[node]; node = nodes[node].parent) {
+            visited[node] = true;
+            struct place place;
+            memcpy(&place, intern_key(&interval->places, nodes[node].key).data, sizeof place);
+            if (place.kind == PLACE_BINARY)
+                used[place.binary] = true;
         }
     }
-    VEC_EACH(item, &interval->binaries) {
-        struct binary *binary = *item;
-        uint32_t id;
-        if (intern_find(&symbols->strings, bytes_of(binary_build_id(binary)), &id) && used[id])
+    for (size_t i = 0; i < interval->binaries.count; i++) {
+        struct binary *binary = interval->binaries.items[i];
+        if (used[i])
             uploader_offer(report->uploader,
                            &(struct upload_offer){tenant, binary->path, &binary->elf, &binary->ids,
                                                   open_beside, binary});
@@ -376,6 +391,6 @@ void report_interval(struct report *report, struct interval *interval)
         if (!exporter_send(report->exporter, tenant, &batch, &err))
             complain(report, "an interval", &err);
         if (report->uploader)
-            offer_symbols(report, interval, tenant, &batch);
+            offer_symbols(report, &sorting, i);
     }
 }

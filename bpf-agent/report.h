@@ -19,8 +19,5 @@ bool report_new(const struct service_context *context, const void *config, struc
  * use its arena. The interval is freed afterwards. */
 void report_interval(struct report *report, struct interval *interval);
 
-/* SIGHUP came. On the main thread. */
-void report_reload(struct report *report);
-
 /* After the last interval. Sends what it can within a few seconds. */
 void report_free(struct report *report);

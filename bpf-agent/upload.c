@@ -23,6 +23,9 @@
 /* The server may have let the symbols expire, or a debug package may have been installed. */
 #define OFFER_AGAIN_NS NS_PER_HOUR
 #define FIRST_RETRY_NS (5 * NS_PER_SECOND)
+/* For this long after it has asked for a file, a server waits for it and declines every offer. So a
+ * retry within that time sends the file without offering it again. */
+#define WANTED_FOR_NS (7 * NS_PER_MINUTE)
 
 static const struct metric uploads = {"flarestack_agent_symbol_uploads_total",
                                       METRIC_COUNTER,
@@ -34,6 +37,7 @@ struct known {
     struct keyed_entry entry;
     int64_t again_ns; /* INT64_MAX while it is queued. */
     int64_t retry_ns;
+    int64_t wanted_until_ns; /* Only the loop uses it. */
 };
 
 enum step {
@@ -95,6 +99,8 @@ static void end_job(struct uploader *uploader, const char *outcome, const struct
         log_warn("agent", "uploading the symbols of %.*s: %s", BYTES_ARG(job->name), err->message);
     pthread_mutex_lock(&uploader->lock);
     struct known *known = job->known;
+    if (!err || !err_retryable(err->code))
+        known->wanted_until_ns = 0;
     known->retry_ns = err && err->code != ERR_INVALID
                           ? MIN(MAX(4 * known->retry_ns, FIRST_RETRY_NS), OFFER_AGAIN_NS)
                           : 0;
@@ -159,6 +165,8 @@ static void run_step(void *data)
         if (!uploader->running && (uploader->running = uploader->waiting)) {
             uploader->waiting = uploader->running->next;
             uploader->waiting_count--;
+            if (clock_monotonic_ns() < uploader->running->known->wanted_until_ns)
+                uploader->running->step = STEP_SEND;
         }
         pthread_mutex_unlock(&uploader->lock);
         struct err err;
@@ -187,6 +195,8 @@ static void on_answer(struct http_call *call, const struct err *err)
         end_job(uploader, "not_wanted", NULL);
     else if (job->step++ == STEP_FINISH)
         end_job(uploader, "stored", NULL);
+    else
+        job->known->wanted_until_ns = clock_monotonic_ns() + WANTED_FOR_NS;
     timer_start(uploader->loop, &uploader->timer, 0, run_step, uploader);
 }
 

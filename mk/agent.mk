@@ -35,8 +35,9 @@ build/gen/bpf-agent/runtime_table.c: bpf-agent/runtimes/.
 WORKLOADS := build/workloads
 WORKLOAD_FLAGS := -I. -D_GNU_SOURCE -O2 -g -fomit-frame-pointer -pthread $(WARNINGS)
 
-$(WORKLOADS)/split-c: tests/agent/split.c tests/agent/work.h
-	$(call workload,$(CC))
+split-static_FLAGS := -static
+$(WORKLOADS)/split-c $(WORKLOADS)/split-static: tests/agent/split.c tests/agent/work.h
+	$(call workload,$(CC),$($(@F)_FLAGS))
 
 # The same program, linked and compiled in ways that leave it different tables.
 CASES := $(addprefix $(WORKLOADS)/cases,-plain -static -bare-stubs -debug-frame -both -pointers -nothing)
@@ -76,14 +77,14 @@ $(WORKLOADS)/toy-agent: $(addprefix build/release/,bpf-agent/main.o tests/agent/
 
 # Without its compiler a program is not built, and its test is skipped.
 AGENT_WORKLOADS = $(CASES) $(addprefix $(WORKLOADS)/,split-c split-c++ split-go libfirst.so \
-                    libsecond.so toy-agent $(if $(shell command -v rustc),split-rust))
+                    libsecond.so split-static toy-agent $(if $(shell command -v rustc),split-rust))
 AGENT_PYTEST = $(TEST_ENV) BIN=$(BIN) $(PYTEST) -q $(if $(K),-k '$(K)') $(PYTEST_FLAGS)
 
 test-programs: $(AGENT_WORKLOADS)
 e2e: $$(if $$(filter tests/e2e/test_agent%,$$(E2E_FILES)),$$(AGENT_WORKLOADS))
 unit: $$(if $$(filter %/unwind_test,$$(UNIT_TESTS)),$(CASES) $(WORKLOADS)/split-go)
 
-.PHONY: test-agent-guest bench-agent
+.PHONY: test-agent-guest test-agent-kubernetes bench-agent
 
 test-agent-guest: ## Profile a whole host, in QEMU on Debian's 6.1 and 5.10 kernels; K=5.10 picks one
 	@scripts/deps install build test guest
@@ -91,6 +92,11 @@ test-agent-guest: ## Profile a whole host, in QEMU on Debian's 6.1 and 5.10 kern
 	@scripts/guest-kernel bullseye $(TOOLS_DIR)/kernels/5.10
 	@$(SUBMAKE) build/bin/flarestack-agent build/bin/flarestack $(AGENT_WORKLOADS)
 	@$(AGENT_PYTEST) -rP --show-capture=stdout tests/e2e/long/test_agent_guest.py
+
+test-agent-kubernetes: ## Label the agent's profiles by a real kube-apiserver; needs root
+	@scripts/deps install build test kubernetes
+	@$(SUBMAKE) build/bin/flarestack-agent build/bin/flarestack $(WORKLOADS)/split-c
+	@unshare --net env $(AGENT_PYTEST) tests/e2e/long/test_agent_kubernetes.py
 
 bench-agent: ## Measure the agent's cost beside perf's; needs root and an idle machine
 	@scripts/deps install build test bench-agent

@@ -1,4 +1,5 @@
 // The same as split.c, through virtual calls, templates and std::thread.
+#include <cstdio>
 #include <cstdlib>
 #include <memory>
 #include <thread>
@@ -42,9 +43,11 @@ KEPT void work(double seconds)
     std::vector<std::unique_ptr<Task>> tasks;
     tasks.push_back(std::make_unique<Heavy>());
     tasks.push_back(std::make_unique<Light>());
-    while (cpu_seconds() < seconds)
+    long count = 0;
+    for (; cpu_seconds() < seconds; count++)
         for (const auto &task : tasks)
             task->run();
+    std::printf("%ld\n", count);
 }
 
 } // namespace shop

@@ -38,10 +38,13 @@ fn light() {
 
 #[inline(never)]
 fn work(seconds: f64) {
+    let mut count = 0u64;
     while cpu_seconds() < seconds {
         heavy();
         light();
+        count += 1;
     }
+    println!("{}", count);
 }
 
 fn main() {

@@ -3,6 +3,7 @@ docs/performance.md has the method."""
 
 import argparse
 import contextlib
+import ctypes
 import os
 import re
 import signal
@@ -10,22 +11,27 @@ import statistics
 import subprocess
 import tempfile
 import time
+import urllib.request
+from collections import Counter
 from pathlib import Path
 
 from harness.agent import Agent, Cgroup, workload
 from harness.deployments import Serve
-from harness.tools import ROOT
+from harness.tools import ROOT, require
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--seconds", type=float, default=60, help="of each profiler's measurement")
-parser.add_argument("--pairs", type=int, default=10, help="of runs for throughput, off and on")
+parser.add_argument("--seconds", type=float, default=40, help="of each profiler's measurement")
+parser.add_argument("--pairs", type=int, default=9, help="of runs for throughput, off and on")
 options = parser.parse_args()
 
 CORES = len(os.sched_getaffinity(0))
+COPIES = (CORES + 7) // 8
+LANGUAGES = ["c", "c++", "rust", "go"]
 FOR_EVER = 10**6
 # Every table has been read by the end of the first interval.
 WARM_UP_SECONDS = 12
-HIGH_FREQUENCY = 4999
+FREQUENCY, HIGH_FREQUENCY = 19, 4999
+SYS_BPF, BPF_ENABLE_STATS, BPF_MAP_TYPE_RINGBUF = 321, 32, 27
 
 
 def start_mix(cgroup):
@@ -36,97 +42,122 @@ def start_mix(cgroup):
         [workload("cases-plain"), "deep", FOR_EVER, 100],
         ["sh", "-c", compile_again, ROOT, ROOT / "tests/agent/cases.c"],
     ]
-    return [subprocess.Popen(cgroup.command(*c)) for c in commands * ((CORES + 7) // 8)]
+    return [subprocess.Popen(cgroup.command(*c)) for c in commands * COPIES]
 
 
 def cpu_seconds(pid):
-    threads = Path(f"/proc/{pid}/task").iterdir()
-    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
+    """By the process's CPU clock, whose ID is made as clock_getcpuclockid() makes it."""
+    return time.clock_gettime(~pid << 3 | 2)
 
 
-def unmapped_bpf_bytes(pid):
-    """The maps, less the ring, which the resident size counts already."""
-    texts = [path.read_text() for path in Path(f"/proc/{pid}/fdinfo").iterdir()]
-    maps = [text for text in texts if re.search(r"^map_type:\s+(?!27\b)\d", text, re.MULTILINE)]
-    sizes = {
-        re.search(r"map_id:\s+(\d+)", t)[1]: re.search(r"memlock:\s+(\d+)", t)[1] for t in maps
-    }
-    return sum(map(int, sizes.values()))
+def peak_bytes(pid):
+    return int(re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) * 1024
 
 
-def total(agent, name):
-    text = subprocess.check_output(["curl", "-s", f"http://{agent.address}/metrics"], text=True)
-    return sum(map(float, re.findall(rf"^{name}\S* (\S+)$", text, re.MULTILINE)))
+@contextlib.contextmanager
+def timing_bpf():
+    """The kernel times BPF programs for as long as this descriptor is open."""
+    fd = ctypes.CDLL(None).syscall(SYS_BPF, BPF_ENABLE_STATS, bytes(4), 4)
+    assert fd >= 0, "timing BPF programs takes CAP_SYS_ADMIN"
+    with open(fd, "rb", buffering=0):
+        yield
 
 
-def measure_agent(start_agent, serve, cgroup):
-    agent = start_agent(cgroup)
+def bpf_objects(pid, kind):
+    """The fields of each "map" or "prog" that the process holds."""
+    found = {}
+    for path in Path(f"/proc/{pid}/fdinfo").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            fields = dict(re.findall(r"^(\w+):\s+(\d+)$", path.read_text(), re.MULTILINE))
+            if f"{kind}_type" in fields:
+                found[fields[f"{kind}_id"]] = {name: int(text) for name, text in fields.items()}
+    return found.values()
+
+
+def read_counters(agent, cgroup):
+    counters = Counter(
+        wall=time.monotonic(),
+        busy=cgroup.cpu_ns() / 1e9,
+        own=cpu_seconds(agent.pid),
+        bpf=sum(program["run_time_ns"] for program in bpf_objects(agent.pid, "prog")) / 1e9,
+    )
+    with urllib.request.urlopen(f"http://{agent.address}/metrics") as reply:
+        pattern = r"^flarestack_agent_(\w+)_total\S* (\S+)$"
+        for name, value in re.findall(pattern, reply.read().decode(), re.MULTILINE):
+            counters[name] += float(value)
+    return counters
+
+
+def measure_agent(agent, serve, cgroup):
     time.sleep(WARM_UP_SECONDS)
-
-    def read():
-        counters = ["bpf_seconds", "samples", "cut_stacks", "lost_samples"]
-        values = [total(agent, f"flarestack_agent_{name}_total") for name in counters]
-        return [time.monotonic(), cgroup.cpu_ns() / 1e9, cpu_seconds(agent.pid), *values]
-
-    before = read()
-    time.sleep(options.seconds)
-    wall, busy, own, bpf, samples, cut, lost = (a - b for a, b in zip(read(), before, strict=True))
-    resident, maps = agent.memory_bytes(), unmapped_bpf_bytes(agent.pid)
-    agent.stop()
+    with timing_bpf():
+        before = read_counters(agent, cgroup)
+        time.sleep(options.seconds)
+        spent = read_counters(agent, cgroup) - before
+    # The resident size counts the ring already.
+    maps = [m for m in bpf_objects(agent.pid, "map") if m["map_type"] != BPF_MAP_TYPE_RINGBUF]
+    map_bytes = sum(m["memlock"] for m in maps)
+    memory_bytes = peak_bytes(agent.pid) + map_bytes
+    assert agent.stop() == 0
     stacks = serve.client.stacks('{service_name=~".+"}')
     depths = {stack: stack.count(";") + 1 for stack in stacks}
     mean = sum(depths[stack] * value for stack, value in stacks.items()) / sum(stacks.values())
-    print(f"{CORES} cores, {busy / wall / CORES:.0%} filled by the mix")
-    print(f"{samples:.0f} samples, {cut:.0f} cut, {lost:.0f} lost")
+    host, cost = spent["wall"] * CORES, spent["own"] + spent["bpf"]
+    print(f"{CORES} cores, {spent['busy'] / host:.0%} filled by the mix")
     print(f"stacks of {mean:.0f} frames on average, and at most {max(depths.values())}")
-    print(f"agent: {(own + bpf) / wall / CORES:.3%} of the CPU, {bpf / wall / CORES:.3%} in BPF")
-    print(f"  {(resident + maps) / 1e6:.1f} MB at its peak, {maps / 1e6:.1f} MB in BPF maps")
-    print(f"  {before[2]:.2f} s of CPU to start and for its first {WARM_UP_SECONDS} s")
+    print(f"agent: {cost / host:.3%} of the CPU, {spent['bpf'] / host:.3%} in BPF")
+    print(f"  {cost / spent['samples'] * 1e6:.0f} µs for each of {spent['samples']:.0f} samples,")
+    print(f"  of which {spent['cut_stacks']:.0f} are cut; {spent['lost_samples']:.0f} were lost")
+    print(f"  {memory_bytes / 1e6:.1f} MB at its peak, {map_bytes / 1e6:.1f} MB in BPF maps")
+    print(f"  {before['own']:.2f} s of CPU to start and for its first {WARM_UP_SECONDS} s")
 
 
 def measure_perf(folder, programs):
-    """It unwinds afterwards, in `perf script`, which the agent's figure includes."""
-    data = folder / "perf.data"
-    record = "perf record -q -N -e cpu-clock -F 19 --call-graph dwarf -o".split()
-    perf = subprocess.Popen([*record, data, "-p", ",".join(str(p.pid) for p in programs)])
-    time.sleep(2)
-    before = cpu_seconds(perf.pid)
-    time.sleep(options.seconds)
-    recording = cpu_seconds(perf.pid) - before
-    perf.send_signal(signal.SIGINT)
-    perf.wait()
-    script = subprocess.Popen(
-        ["perf", "script", "--no-inline", "-i", data],
-        stdout=subprocess.DEVNULL,
-        stderr=subprocess.DEVNULL,
-    )
-    usage = os.wait4(script.pid, 0)[2]
-    script.returncode = 0
+    """It unwinds afterwards, in `perf script`. The agent's figure includes unwinding."""
+    perf, data = require("perf"), folder / "perf.data"
+    flags = f"-q -N -e cpu-clock -F {FREQUENCY} --call-graph dwarf".split()
+    pids = ",".join(str(program.pid) for program in programs)
+    with subprocess.Popen([perf, "record", *flags, "-o", data, "-p", pids]) as record:
+        time.sleep(2)
+        before = cpu_seconds(record.pid)
+        time.sleep(options.seconds)
+        recording = (cpu_seconds(record.pid) - before) / options.seconds / CORES
+        recording_bytes = peak_bytes(record.pid)
+        record.send_signal(signal.SIGINT)
+    command = [perf, "script", "--no-inline", "-i", data]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as script:
+        samples = script.stdout.read().count(b" cpu-clock")
+        _, script.returncode, usage = os.wait4(script.pid, 0)
+    assert script.returncode == 0 and samples, "perf recorded nothing"
     unwinding = (usage.ru_utime + usage.ru_stime) / (options.seconds + 2) / CORES
-    print(f"perf: {recording / options.seconds / CORES:.3%} of the CPU to record,", end=" ")
-    print(f"and {unwinding:.3%} to unwind, in {usage.ru_maxrss * 1024 / 1e6:.1f} MB")
+    print(f"perf: {recording + unwinding:.3%} of the CPU, for {samples} samples")
+    print(f"  {recording:.3%} and {recording_bytes / 1e6:.1f} MB to record")
+    print(f"  {unwinding:.3%} and {usage.ru_maxrss * 1024 / 1e6:.1f} MB to unwind")
 
 
-def throughput(cgroup, seconds=1):
-    """Rounds of work for each second of wall time and of CPU time, with every core busy."""
-    command = cgroup.command(workload("split-c"), 2 * seconds)
-    started, used_ns = time.monotonic(), cgroup.cpu_ns()
-    programs = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range((CORES + 1) // 2)]
+def throughput(cgroup):
+    """Rounds of work a second, over about one second in which every core is busy."""
+    names = [f"split-{language}" for language in LANGUAGES] * COPIES
+    commands = [cgroup.command(workload(name), CORES / len(names)) for name in names]
+    started = time.monotonic()
+    programs = [subprocess.Popen(command, stdout=subprocess.PIPE) for command in commands]
     rounds = sum(int(count) for program in programs for count in program.communicate()[0].split())
-    return rounds / (time.monotonic() - started), rounds * 1e9 / (cgroup.cpu_ns() - used_ns)
+    return rounds / (time.monotonic() - started)
 
 
 def measure_throughput(start_agent, cgroup, frequency):
-    ratios = []
-    for _ in range(options.pairs):
-        off = throughput(cgroup)
+    def watched():
         agent = start_agent(cgroup, "--frequency", frequency)
-        on = throughput(cgroup)
-        agent.stop()
-        ratios.append([a / b for a, b in zip(on, off, strict=True)])
-    for clock, values in zip(["wall", "CPU"], zip(*ratios, strict=True), strict=True):
-        print(f"throughput at {frequency} Hz over that with no agent, by {clock} time:", end=" ")
-        print(f"median {statistics.median(values):.3f}, {min(values):.3f} to {max(values):.3f}")
+        rate = throughput(cgroup)
+        assert agent.stop() == 0
+        return rate
+
+    ratios = [
+        watched() / throughput(cgroup) if pair % 2 else 1 / throughput(cgroup) * watched()
+        for pair in range(options.pairs)
+    ]
+    print(f"throughput at {frequency} Hz over that with no agent:", end=" ")
+    print(f"median {statistics.median(ratios):.3f}, {min(ratios):.3f} to {max(ratios):.3f}")
 
 
 with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
@@ -140,8 +171,8 @@ with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
     serve = launch(Serve)
     with Cgroup() as cgroup:
         programs = start_mix(cgroup)
-        measure_agent(start_agent, serve, cgroup)
+        measure_agent(start_agent(cgroup), serve, cgroup)
         measure_perf(Path(name), programs)
     with Cgroup() as cgroup:
-        for frequency in [19, HIGH_FREQUENCY] if options.pairs else []:
+        for frequency in [FREQUENCY, HIGH_FREQUENCY] if options.pairs else []:
             measure_throughput(start_agent, cgroup, frequency)

@@ -83,9 +83,11 @@ func main() {
 		group.Add(1)
 		go func() {
 			defer group.Done()
-			for cpuSeconds() < seconds {
+			count := 0
+			for ; cpuSeconds() < seconds; count++ {
 				task()
 			}
+			os.Stdout.WriteString(strconv.Itoa(count) + "\n")
 		}()
 	}
 	group.Wait()

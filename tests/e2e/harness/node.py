@@ -82,4 +82,5 @@ def series_of(client, **wanted):
 
     wait_for(find, f"a series with {wanted}")
     (found,) = find()
+    assert found.pop("service.name") == found["service_name"]
     return {name: value for name, value in found.items() if not name.startswith("__")}
