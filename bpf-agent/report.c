@@ -189,7 +189,8 @@ static bool start(struct report *report, const struct service_context *context,
     };
     return exporter_new(&options, &report->exporter, err) &&
            (!config->upload_symbols ||
-            uploader_new(config->symbols_url ?: config->url, &report->symbols_access, &report->uploader, err));
+            uploader_new(config->symbols_url ?: config->url, &report->symbols_access,
+                         &report->uploader, err));
 }
 
 bool report_new(const struct service_context *context, const void *config, struct budget *budget,
@@ -278,8 +279,7 @@ static const char *label_process(struct report *report, struct arena *scratch,
 }
 
 static bool file_profiles(struct report *report, struct sorting *sorting,
-                          struct interval_process *process,
-                          const struct process_labels *labelled)
+                          struct interval_process *process, const struct process_labels *labelled)
 {
     struct arena *arena = &sorting->interval->arena;
     struct batch *whole = &sorting->interval->batch;

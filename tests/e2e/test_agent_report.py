@@ -7,10 +7,10 @@ import signal
 import subprocess
 
 import pytest
-from harness.agent import require_agent, workload
 
 from harness import api, faults
 from harness.access import Authority, TlsServe, Tokens
+from harness.agent import require_agent, workload
 from harness.deployments import Serve
 from harness.faults import FaultProxy
 from harness.node import Node, container_id, series_of

@@ -8,8 +8,8 @@ import subprocess
 import uuid
 
 import pytest
-from harness.agent import require_agent
 
+from harness.agent import require_agent
 from harness.deployments import Serve
 from harness.kubernetes import ApiServer, Etcd
 from harness.node import Node, container_id, pod_cgroup, series_of
