@@ -11,6 +11,7 @@
 #include <netinet/tcp.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
+#include <poll.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -273,6 +274,11 @@ static const char *open_records(struct socket *self)
     return error;
 }
 
+static bool peer_has_left(const struct socket *self)
+{
+    return poll(&(struct pollfd){descriptor_of(self), POLLRDHUP}, 1, 0) > 0;
+}
+
 static const char *take_in(struct socket *self, size_t size)
 {
     if (self->ssl) {
@@ -288,6 +294,10 @@ static const char *take_in(struct socket *self, size_t size)
         return NULL;
     self->received = self->input;
     h2o_buffer_init(&self->input, &prototype);
+    /* A server that is short of CPU would otherwise spend it all on handshakes with clients that
+     * have given up, and never reach those that still wait. */
+    if (peer_has_left(self))
+        return ended;
     return attach_tls(self, tls_accept(offered)) ? open_records(self) : "out of memory";
 }
 

@@ -4,10 +4,12 @@ import contextlib
 import os
 import random
 import re
+import signal
 import socket
 import ssl
 import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import grpc
 import pytest
@@ -261,3 +263,28 @@ def test_the_scraper_inside_serve_needs_nothing_set_up(launch, authority, target
     assert own.startswith("127.0.0.1:")
     for token in [None, reader, tokens.create("admin", "*")]:
         assert client.Client(own, own, token=token).push({"main": 1}).status == 401
+
+
+def test_no_handshake_is_spent_on_a_client_that_has_left(launch, authority):
+    serve = launch(TlsServe, authority)
+    sent = ssl.MemoryBIO()
+    with pytest.raises(ssl.SSLWantReadError):
+        authority.context().wrap_bio(
+            ssl.MemoryBIO(), sent, server_hostname="localhost"
+        ).do_handshake()
+    hello = sent.read()
+
+    serve.signal(signal.SIGSTOP)
+    wait_for(lambda: all_stopped(serve.pid), "the server to stop")
+    with connect(serve.address) as gone, connect(serve.address) as waiting:
+        gone.sendall(hello)
+        gone.shutdown(socket.SHUT_WR)
+        waiting.sendall(hello)
+        serve.signal(signal.SIGCONT)
+        assert waiting.recv(1) == hello[:1]
+        assert gone.recv(1) == b""
+
+
+def all_stopped(pid):
+    threads = Path(f"/proc/{pid}/task").glob("*/status")
+    return all("State:\tT" in status.read_text() for status in threads)
