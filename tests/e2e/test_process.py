@@ -202,7 +202,7 @@ def test_a_flood_stays_within_the_memory_limit(launch):
     stacks = {f"main;layer{i % 100};function{i:07}{'x' * 500}": 1 for i in range(2000)}
     profile = pprof.write(stacks, compress=False)
     host, port = serve.address.split(":")
-    stored = []
+    pushes = 128
 
     def attempt(call):
         """A full server may also close a connection before it reads anything."""
@@ -213,8 +213,10 @@ def test_a_flood_stays_within_the_memory_limit(launch):
         return False
 
     def work(i):
-        if attempt(lambda: serve.client.push(profile, f"app{i % 4}", id=str(i))):
-            stored.append(i)
+        def push():
+            return serve.client.push(profile, f"app{i % 4}", id=str(i))
+
+        wait_for(lambda: attempt(push), "a push to be taken")
         query = {"profileTypeID": pprof.CPU, "labelSelector": f'{{service_name="app{i % 4}"}}'}
         if i % 5 == 0:
             attempt(lambda: serve.client.rpc("SelectMergeStacktraces", client.time_range() | query))
@@ -225,9 +227,9 @@ def test_a_flood_stays_within_the_memory_limit(launch):
             with contextlib.suppress(ConnectionError):
                 slow.sendall(b"POST /ingest HTTP/1.1\r\nContent-Length: 1000000\r\n\r\nx")
         time.sleep(0.3)  # A connection is not evicted in its first moments.
-        list(threads.map(work, range(200)))
+        list(threads.map(work, range(pushes)))
     serve.settle()
 
-    assert len(stored) * len(profile) > 64 * MIB
-    assert serve.client.total() == len(stored) * len(stacks)
+    assert pushes * len(profile) > 128 * MIB
+    assert serve.client.total() == pushes * len(stacks)
     assert serve.stayed_within(128 * MIB)
