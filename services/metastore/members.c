@@ -332,6 +332,11 @@ static bool tend(struct members *self, struct arena *arena, const struct consens
     self->wanted = next.wanted;
     if (next.member == self->own.id)
         consensus_transfer(self->config.consensus, 0);
+    if (next.kept && !next.member)
+        return err_set(err, ERR_UNAVAILABLE,
+                       "replica %u stays for now: without it, the voters that can be reached would "
+                       "be no majority",
+                       next.kept);
     if (next.member == self->own.id || !next.member)
         return true;
     if (!change(self, next.change, next.member, err))

@@ -184,6 +184,36 @@ static void want(struct roster_plan *plan, enum member_change change, uint64_t m
     }
 }
 
+struct remainder {
+    size_t voters;
+    size_t reachable;
+};
+
+/* Whether the voters that would be left could commit the removal. `leaving` may be NULL. */
+static bool can_spare(const struct consensus_view *view, const struct consensus_member *leaving,
+                      struct remainder *rest)
+{
+    *rest = (struct remainder){0};
+    for (const struct consensus_member *member = view->members;
+         member < view->members + view->member_count; member++) {
+        rest->voters += member != leaving && member->votes;
+        rest->reachable += member != leaving && member->votes && member->reachable;
+    }
+    return !leaving || !leaving->votes || rest->reachable > rest->voters / 2;
+}
+
+/* A removal holds from the moment it is in the log, so a voter that has failed since it was asked
+ * for could leave the cluster without a leader. */
+static void want_gone(struct roster_plan *plan, const struct consensus_view *view,
+                      const struct consensus_member *member)
+{
+    plan->unsettled = true;
+    if (can_spare(view, member, &(struct remainder){0}))
+        want(plan, MEMBER_REMOVE, member->id);
+    else
+        plan->kept = MEMBER_SLOT(member->id);
+}
+
 static void plan_wanted(const struct roster *roster, const struct roster_entry *entry,
                         const struct consensus_view *view, struct roster_plan *plan)
 {
@@ -193,7 +223,7 @@ static void plan_wanted(const struct roster *roster, const struct roster_entry *
     if (!file)
         return;
     if (member && member->id != file->id)
-        want(plan, MEMBER_REMOVE, member->id);
+        want_gone(plan, view, member);
     else if (member && !member->votes && file->active && member->reachable)
         want(plan, MEMBER_PROMOTE, member->id);
     else if (!member && (!file->active || file->generation == roster->generation))
@@ -230,7 +260,7 @@ struct roster_plan roster_plan(const struct roster *roster, const struct consens
     for (size_t i = 0; i < view->member_count && !plan.member; i++) {
         struct roster_entry entry = roster_find(roster, MEMBER_SLOT(view->members[i].id));
         if (!entry.damaged && !is_wanted(&entry, flags))
-            want(&plan, MEMBER_REMOVE, view->members[i].id);
+            want_gone(&plan, view, &view->members[i]);
     }
     return plan;
 }
@@ -276,17 +306,11 @@ bool roster_check_removal(const struct roster *roster, const struct consensus_vi
     /* Once it is under way, the answer must not turn into a refusal. */
     if (entry.seat && leaving && entry.seat->removed == leaving->id)
         return true;
-    size_t voters = 0;
-    size_t reachable = 0;
-    for (const struct consensus_member *member = view->members;
-         member < view->members + view->member_count; member++) {
-        voters += member != leaving && member->votes;
-        reachable += member != leaving && member->votes && member->reachable;
-    }
-    if (leaving && leaving->votes && reachable <= voters / 2)
+    struct remainder rest;
+    if (!can_spare(view, leaving, &rest))
         return err_set(err, ERR_PRECONDITION,
                        "without replica %u, only %zu of %zu voters could be reached, which is no "
                        "majority",
-                       slot, reachable, voters);
+                       slot, rest.reachable, rest.voters);
     return roster_check_upgraded(roster, view, slot, err);
 }

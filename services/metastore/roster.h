@@ -48,6 +48,7 @@ struct roster_plan {
     uint64_t member; /* Whom to change, or 0. */
     enum member_change change;
     uint16_t spent_seat; /* One to delete, or 0. */
+    uint16_t kept;       /* One that is to go, but that the majority needs for now; or 0. */
     size_t wanted;       /* How many replicas should vote. */
     bool unsettled;      /* There will be more to do. */
 };

@@ -15,7 +15,7 @@ from harness.operating import (
     wait_for_voters,
 )
 from harness.processes import wait_for
-from harness.storage import all_stacks, noon, push_at, stored, why_not_ready
+from harness.storage import all_stacks, noon, push_at, put_back, stored, why_not_ready
 
 PATIENT = {"distributor": ["--write-timeout", "2m"]}
 
@@ -137,6 +137,25 @@ def test_a_removal_that_would_lose_the_majority_is_refused(launch):
     command(cluster, "remove", other)
     assert "no majority" in refusal(cluster, "remove", first)
     cluster.client.push({"main": 1}).check()
+
+
+def test_a_removal_that_was_accepted_waits_if_another_voter_fails_first(launch):
+    cluster = launch(RoomyCluster, flags=PATIENT)
+    first = leader(cluster)
+    down, leaving = (number for number in (1, 2, 3) if number != first)
+    command(cluster, "remove", leaving)
+    accepted = stored(cluster, "metastore/seat-*")
+    command(cluster, "add", f"{leaving}={cluster.raft[leaving - 1]}")
+
+    cluster.replica(down).kill()
+    name = "flarestack_metastore_reachable_voters"
+    wait_for(lambda: sum(m.metric(name) for m in cluster.metastores if m.running) == 2)
+    put_back(cluster, accepted)
+    notice = f"replica {leaving} stays for now"
+    wait_for(lambda: any(notice in m.log() for m in cluster.metastores), "the leader to put it off")
+    cluster.client.push({"main": 1}).check()
+    cluster.replica(down).start()
+    wait_for_voters(cluster, *sorted([first, down]))
 
 
 def test_a_stateful_set_goes_from_three_to_five_and_back_unaided(launch):
