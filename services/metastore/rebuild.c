@@ -13,6 +13,7 @@
 
 static const char notes_schema[] =
     "CREATE TABLE found (key TEXT PRIMARY KEY, size INT, still_there INT) WITHOUT ROWID;"
+    "CREATE TABLE backed_up (key TEXT, size INT);"
     /* Of the blocks that could be read. */
     "CREATE TABLE outputs (lineage TEXT, ordinal INT, PRIMARY KEY (lineage, ordinal))"
     "  WITHOUT ROWID;"
@@ -24,6 +25,7 @@ struct rebuild {
     struct db *notes;
     uint64_t index_id;
     uint64_t highest_epoch;
+    int64_t oldest_read_ns; /* When the oldest object was made whose footer had to be read. */
 
     struct arena arena; /* The batch's. */
     State__Adopt batch;
@@ -106,9 +108,14 @@ static bool note_found(void *data, struct arena *arena, const struct bucket_page
 static bool take_object(struct rebuild *self, const char *key, const struct key_parts *parts,
                         uint64_t size, struct err *err)
 {
-    Stored__Object *object = restore_find(self->core, &self->arena, key, size);
-    if (!object && !core_read_footer(self->core, &self->arena, key, size, &object, err))
-        return false;
+    Stored__Object *object =
+        restore_find(self->core, &self->arena, key, size, self->oldest_read_ns);
+    if (!object) {
+        bool readable = core_read_footer(self->core, &self->arena, key, size, &object, err);
+        self->oldest_read_ns = MIN(self->oldest_read_ns, readable ? object->created : INT64_MIN);
+        if (!readable)
+            return false;
+    }
     const Stored__Lineage *lineage = object->lineage;
     if (parts->kind == KEY_KIND_BLOCK)
         DB_RUN(self->notes, "INSERT OR IGNORE INTO outputs VALUES (?, ?)", DB_TEXT(parts->set),
@@ -201,9 +208,18 @@ static bool take(struct rebuild *self, const char *key, uint64_t size, struct er
            take_unreadable(self, key, size, err);
 }
 
+/* What a backup holds comes last, when it is known which of its blocks have to be read anyway. */
 static bool take_all(struct rebuild *self, struct err *err)
 {
-    DB_EACH(row, self->notes, "SELECT key, size FROM found")
+    DB_EACH(row, self->notes, "SELECT key, size FROM found") {
+        const char *key = db_text(&row, 0);
+        if (restore_holds(self->core, key))
+            DB_RUN(self->notes, "INSERT INTO backed_up VALUES (?, ?)", DB_TEXT(key),
+                   DB_INT(db_int(&row, 1)));
+        else if (!take(self, key, db_uint(&row, 1), err) || !batch_grew(self, err))
+            return false;
+    }
+    DB_EACH(row, self->notes, "SELECT key, size FROM backed_up")
         if (!take(self, db_text(&row, 0), db_uint(&row, 1), err) || !batch_grew(self, err))
             return false;
     return db_check(self->notes, err);
@@ -262,7 +278,8 @@ static bool finish(struct rebuild *self, struct err *err)
 bool rebuild_run(struct core *core, struct rebuild_progress *progress, struct err *err)
 {
     progress->listed = progress->read = progress->replaced = progress->damaged = 0;
-    struct rebuild self = {core, progress, .index_id = random_u64() | 1, .arena = core_arena(core)};
+    struct rebuild self = {core, progress, .index_id = random_u64() | 1,
+                           .oldest_read_ns = INT64_MAX, .arena = core_arena(core)};
     batch_reset(&self);
     bool succeeded = db_new(notes_schema, &self.notes, err) && begin(&self, err) &&
                      core_list_bucket_twice(core, NULL, note_found, &self, err) &&

@@ -64,8 +64,17 @@ bool restore_take(struct core *core, struct arena *arena, const Ops__RestoreRequ
     return true;
 }
 
+bool restore_holds(struct core *core, const char *key)
+{
+    struct held_backup *backup = &core->backup;
+    HOLD(&backup->lock);
+    backup->touched_ns = clock_monotonic_ns();
+    return backup->entries &&
+           DB_NUMBER(backup->entries, 0, "SELECT 1 FROM entries WHERE key = ?", DB_TEXT(key));
+}
+
 Stored__Object *restore_find(struct core *core, struct arena *arena, const char *key,
-                             uint64_t size_bytes)
+                             uint64_t size_bytes, int64_t oldest_ns)
 {
     struct held_backup *backup = &core->backup;
     Stored__Object *object = NULL;
@@ -77,6 +86,8 @@ Stored__Object *restore_find(struct core *core, struct arena *arena, const char 
     DB_EACH(row, backup->entries, "SELECT entry FROM entries WHERE key = ? AND size = ?",
             DB_TEXT(key), DB_INT(size_bytes))
         object = message_unpack(arena, &stored__object__descriptor, db_blob(&row, 0), &ignored);
+    if (object && object->level && object->created >= oldest_ns)
+        return NULL;
     backup->used += object != NULL;
     return object;
 }

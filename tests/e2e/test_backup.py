@@ -6,7 +6,16 @@ import subprocess
 from harness.deployments import Bucket, Cluster, Serve
 from harness.faults import FaultProxy
 from harness.processes import wait_for
-from harness.storage import NO_COMPACTION, admin, all_stacks, blocks, noon, push_at, why_not_ready
+from harness.storage import (
+    NO_COMPACTION,
+    admin,
+    all_stacks,
+    blocks,
+    noon,
+    push_at,
+    segments,
+    why_not_ready,
+)
 from harness.tools import clean_environment, executable
 
 
@@ -40,6 +49,23 @@ def test_a_restore_catches_up_with_all_that_happened_since(launch, minio, tmp_pa
     assert serve.cli("admin", "inspect", "--objects", "--output=json").stdout == index
     assert all_stacks(serve.client) == expected
     assert not admin(serve, "verify").get("problems")
+
+
+def test_a_restore_does_not_bring_back_what_a_block_of_the_backup_replaced(launch, tmp_path):
+    serve = launch(Serve, "--compaction-delay=0", "--delete-delay=1h")
+    push_at(serve.client, noon(1), {"main": 1})
+
+    def index():
+        return serve.cli("admin", "inspect", "--objects").stdout
+
+    wait_for(lambda: "/blocks/" in index(), "compaction")
+    assert serve.stop() == 0 and segments(serve)
+    serve.command.append("--compaction-concurrency=0")
+    serve.start()
+    serve.cli("admin", "backup", tmp_path / "backup")
+    before = index()
+    assert "1 had been replaced" in serve.cli("admin", "restore", tmp_path / "backup").stdout
+    assert index() == before
 
 
 def test_three_empty_replicas_take_a_backup_through_a_pipe(launch):
