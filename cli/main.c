@@ -80,17 +80,20 @@ static int read_group(int argc, char **argv, char group[TYPED_BYTES])
     return count;
 }
 
+/* What follows an equals sign is left out, since it may be a token. */
 static int refuse_unknown(const char *group, const char *word)
 {
+    int shown = (int)MIN(strcspn(word, "="), TYPED_BYTES - 1);
     char typed[2 * TYPED_BYTES];
-    snprintf(typed, sizeof typed, "%s%s%s", group, group[0] ? " " : "", word);
+    snprintf(typed, sizeof typed, "%s%s%.*s", group, group[0] ? " " : "", shown, word);
     struct suggestion near = {typed};
     for (size_t i = 0; i < command_count; i++)
         suggestion_offer(&near, commands[i]->name);
 
     struct err err;
-    if (typed[0] == '-')
-        err_format(&err, ERR_INVALID, "the command comes before its flags, such as %s", typed);
+    if (word[0] == '-')
+        err_format(&err, ERR_INVALID, "the command comes before its flags, such as %.*s", shown,
+                   word);
     else if (near.best)
         err_format(&err, ERR_INVALID, "unknown command \"%s\"; did you mean \"%s\"?", typed,
                    near.best);

@@ -79,6 +79,12 @@ def test_a_mistake_in_the_arguments_exits_with_2(words, message):
     assert message in result.stderr
 
 
+@pytest.mark.parametrize("before", [[], ["admin"], ["admin", "cluster"], ["top"]])
+def test_a_flag_in_the_wrong_place_is_named_without_its_value(before):
+    result = run("flarestack", *before, "--tokens=hunter2", "status")
+    assert result.returncode == 2 and "--tokens" in result.stderr and "hunter2" not in result.stderr
+
+
 def test_output_that_cannot_be_written_is_a_failure():
     with open("/dev/full", "w") as full:
         result = run("flarestack", "--help", stdout=full, stderr=subprocess.PIPE)
