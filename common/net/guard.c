@@ -237,7 +237,7 @@ bool guard_admit(struct exchange *exchange, int *http_status, struct err *err)
         return true;
     const SSL *ssl = connection->wire.ssl;
     if (route->access == ACCESS_INTERNAL)
-        return admit_member(guard, ssl, err);
+        return check_host(guard, request, err) && admit_member(guard, ssl, err);
     if (connection->reach == REACH_OWN)
         return identify_own_client(exchange, err) && check_role(&exchange->caller, route, err);
     if (!ssl && tls_config_of(guard->tls)->cert_file && !guard->allow_plain) {

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from harness import client, pprof, scraping, sdks
-from harness.access import Tokens, basic, bearer, run
+from harness.access import GuardedCluster, Tokens, basic, bearer, run
 from harness.deployments import Serve
 from harness.processes import PATIENCE_SECONDS, Process, free_address, wait_for
 from harness.tools import ROOT, TOOLS_DIR, executable, require
@@ -239,6 +239,17 @@ def test_host_names_are_checked_only_when_some_are_listed(launch, serve):
         assert status(strict, {"Host": host}) == 200
     for host in ["other.example", "profiles.example.other.example", "127.0.0.1.example"]:
         assert status(strict, {"Host": host}) == 403
+
+
+def test_host_names_are_checked_on_the_calls_between_services_too(launch):
+    flags = ["--allowed-hosts", "profiles.example"]
+    cluster = launch(GuardedCluster, flags, metastores=1)
+    cluster.client.push({"main": 1}).check()
+    path = "/flarestack.metastore.v1.MetastoreService/ListTenants"
+    for host, wanted in [("profiles.example", 200), ("other.example", 403)]:
+        headers = {"Host": host, "Content-Type": "application/json"}
+        reply = client.request(cluster.metastores[0].address, "POST", path, b"{}", headers)
+        assert reply.status == wanted
 
 
 def test_the_metrics_listener_has_metrics_and_nothing_else(launch, tokens):
