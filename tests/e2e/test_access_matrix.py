@@ -1,12 +1,14 @@
 """Every route of every server, against every kind of caller.
 
 The routes are what the running servers list at /routes, so a new one is tested without being named
-here. One that asks for too little fails the tests of what routes declare."""
+here. What each declares must also be written down in routes.txt, so that no route is added or
+loosened unseen, and must keep to the rules at the end of this file."""
 
 import contextlib
 import http.client
 import itertools
 import re
+import subprocess
 from dataclasses import dataclass
 
 import grpc
@@ -14,6 +16,7 @@ import pytest
 
 from harness import client, scraping
 from harness.access import SERVICES, GuardedCluster, Tokens, basic, bearer, new_secret, run
+from harness.agent import Agent
 from harness.deployments import Serve
 from harness.processes import PATIENCE_SECONDS
 from harness.tools import ROOT
@@ -37,6 +40,8 @@ ADMIN_PATHS_OF_ONE_TENANT = {
 }
 
 CHANGES = re.compile(r"/(Set|Delete|Upload|Upsert|Create|Put|Push|Write|Remove|Add)(?![a-z])")
+
+PAST_THE_GUARD = re.compile("the encoding .* is not read|takes no Content-Encoding|names 2 tenants")
 
 PASSES, UNKNOWN, DENIED = "passes", "401", "403"
 GRPC_OUTCOMES = {16: UNKNOWN, 7: DENIED}
@@ -137,7 +142,7 @@ def outcome_over_http_1(connection, method, path, content_type, headers):
         refusal = GRPC_OUTCOMES.get(int(status[1]))
     else:
         refusal = {401: UNKNOWN, 403: DENIED}.get(reply.status)
-    assert refusal or re.search("the encoding .* is not read|names 2 tenants", said), said
+    assert refusal or PAST_THE_GUARD.search(said), said
     return refusal or PASSES
 
 
@@ -164,9 +169,22 @@ def outcomes(connection, channel, route, caller, named):
         yield "gRPC", outcome_over_grpc(channel, path, as_bearer)
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_each_route_admits_just_those_whom_it_should(servers, callers, root, name):
-    server, multitenancy = servers[name], name != "serve"
+def declared(routes):
+    """As routes.txt has them, apart from the blanks."""
+    return {
+        " ".join([r["role"], r["tenants"], r["methods"].replace(" ", ""), r["path"]])
+        for r in routes
+        if r["role"] != "internal"
+    }
+
+
+def written_down():
+    lines = (ROOT / "tests/e2e/routes.txt").read_text().splitlines()
+    return {" ".join(line.split()) for line in lines if line and not line.startswith("#")}
+
+
+def check_matrix(server, name, callers, root):
+    multitenancy = name != "serve"
     routes = routes_of(server, root)
     assert {"/ready", "/metrics", "/routes"} <= {route["path"] for route in routes}
     connection = http.client.HTTPConnection(server.address, timeout=PATIENCE_SECONDS)
@@ -187,8 +205,27 @@ def test_each_route_admits_just_those_whom_it_should(servers, callers, root, nam
     assert not wrong, "\n".join(wrong[:20])
 
 
-def test_every_service_is_in_the_matrix():
-    assert {path.parent.name for path in ROOT.glob("services/*/main.c")} == set(SERVICES)
+@pytest.mark.parametrize("name", NAMES)
+def test_each_route_admits_just_those_whom_it_should(servers, callers, root, name):
+    check_matrix(servers[name], name, callers, root)
+
+
+def test_so_does_each_route_of_the_agent(launch, cluster, tokens, callers, root):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as idle:
+        receiver = ["--url", f"http://{cluster.distributor.address}", "--token", root]
+        agent = launch(Agent, *tokens.flags, *receiver, "--pid", str(idle.pid))
+        check_matrix(agent, "agent", callers, root)
+        assert declared(routes_of(agent, root)) <= written_down()
+        assert agent.stop() == 0 and root not in agent.log()
+
+
+def test_every_server_is_in_the_matrix():
+    programs = [*ROOT.glob("services/*/main.c"), *ROOT.glob("*/main.c")]
+    assert {path.parent.name for path in programs} == {*SERVICES, "scraper", "bpf-agent", "cli"}
+
+
+def test_each_route_declares_what_is_written_down(every_route):
+    assert declared(every_route) == written_down(), "decide who may call it, in routes.txt"
 
 
 def test_serve_has_no_internal_route_even_for_an_administrator(servers, root):
@@ -232,7 +269,7 @@ def test_a_reader_changes_nothing(every_route):
 def test_administration_needs_an_administrator_of_every_tenant(every_route):
     for route in every_route:
         path = route["path"]
-        if re.search("Admin|Cluster|Backup|Restore|Rebuild|^/metrics|/targets", path):
+        if re.search("Admin|Operations|Cluster|Backup|Restore|Rebuild|^/metrics|/targets", path):
             assert route["role"] in ("admin", "internal"), route
         if route["role"] == "admin" and path not in ADMIN_PATHS_OF_ONE_TENANT:
             assert route["tenants"] == "none", route
