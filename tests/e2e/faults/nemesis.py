@@ -321,8 +321,12 @@ def perform(episode: Episode, rig: Rig, load: Load, say: Callable[[str], None]) 
         taken += victims if len(victims) == 1 else []
         scenes.append(Scene(rig, load, victims, random.Random(one.seed)))
     disturbances = []
+    # The bucket heals last, since its fault waits for a request, which the dead do not make.
+    pairs = sorted(
+        zip(episode.faults, scenes, strict=True), key=lambda p: "bucket" not in p[0].kind
+    )
     with contextlib.ExitStack() as faults:
-        for one, scene in zip(episode.faults, scenes, strict=True):
+        for one, scene in pairs:
             who = f"{one.target} {scene.node.name}" if one.target in REPLICAS else one.target
             disturbances.append(Disturbance(one.kind, f"{one.kind} of {who}", load.now()))
             load.history.disturbances.append(disturbances[-1])
