@@ -165,6 +165,18 @@ static enum walk_result step(struct trace *trace, struct walk *walk)
     return mapping ? step_native(trace, walk, mapping, taken == STEP_PASS) : WALK_NO_MAPPING;
 }
 
+static enum walk_result step_or_resume(struct trace *trace, struct walk *walk)
+{
+    struct process *process = trace->process;
+    enum walk_result result = step(trace, walk);
+    for (size_t i = 0; i < process->runtime_count && result > WALK_COMPLETE; i++) {
+        const struct runtime *runtime = runtime_in(process->runtimes[i].slot);
+        if (runtime->resume && runtime->resume(process->runtimes[i].state, trace, walk))
+            result = WALK_STEPPED;
+    }
+    return result;
+}
+
 static enum walk_result walk_user_stack(struct trace *trace, const struct raw_sample *sample)
 {
     struct process *process = trace->process;
@@ -183,7 +195,7 @@ static enum walk_result walk_user_stack(struct trace *trace, const struct raw_sa
         else if (steps && !walk.interrupted && !walk.registers[REGISTER_IP])
             result = WALK_COMPLETE; /* How coroutines and some threads mark their entry. */
         else
-            result = step(trace, &walk);
+            result = step_or_resume(trace, &walk);
     }
     for (size_t i = 0; i < process->runtime_count; i++) {
         const struct runtime_use *use = &process->runtimes[i];

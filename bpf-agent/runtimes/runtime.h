@@ -79,6 +79,9 @@ struct runtime {
      * caller and sets *result to WALK_STEPPED, or to why it cannot. */
     enum runtime_step (*step)(void *state, struct trace *trace, struct walk *walk,
                               struct mapping *mapping, enum walk_result *result);
+    /* A step has failed. If it knows of a caller further up, it pushes a mark for the gap, moves
+     * the walk there and returns true. */
+    bool (*resume)(void *state, struct trace *trace, struct walk *walk);
     /* May push frames that were left over, and change how the walk ended. */
     void (*end)(void *state, struct trace *trace, enum walk_result *result);
 };
