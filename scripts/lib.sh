@@ -32,24 +32,29 @@ debian_mirror() {
         awk '$1 ~ /^(bookworm|stable|oldstable)$/ && !found { print $2; found = 1 }'
 }
 
-# unpack_backports FOLDER PACKAGE...: unpacks packages of bookworm-backports below FOLDER. apt
-# checks their signatures as usual, but keeps its lists in FOLDER.
-unpack_backports() {
-    local folder=$1 state=$1/apt mirror package
-    shift
+# unpack_from SUITE FOLDER APT_ARGUMENT...: unpacks what apt-get downloads from another suite of
+# Debian below FOLDER. apt checks the signatures as usual, but keeps its lists in FOLDER.
+unpack_from() {
+    local suite=$1 folder=$2 state=$2/apt mirror package
+    shift 2
     mirror=${DEBIAN_MIRROR:-$(debian_mirror)}
     [[ $mirror ]] || die "apt has no source for bookworm; set DEBIAN_MIRROR to a mirror's address."
-    mkdir -p "$state/lists/partial" "$state/cache/archives/partial" "$state/empty"
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
-        "$mirror bookworm-backports main" >"$state/sources.list"
+    mkdir -p "$state/lists/partial" "$state/partial" "$state/empty"
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main" \
+        >"$state/sources.list"
     local apt=(apt-get -qq -o "Dir::Etc::sourcelist=$state/sources.list"
         -o "Dir::Etc::sourceparts=$state/empty" -o "Dir::State::lists=$state/lists"
-        -o "Dir::Cache=$state/cache" -o "APT::Sandbox::User=$(id -un)"
-        -o Acquire::Languages=none -o Acquire::Retries=3)
+        -o Dir::State::status=/dev/null -o "Dir::Cache=$state" -o "Dir::Cache::archives=$state"
+        -o "APT::Sandbox::User=$(id -un)" -o Acquire::Languages=none -o Acquire::Retries=3)
     "${apt[@]}" update
-    (cd "$state" && "${apt[@]}" download "${@/%//bookworm-backports}")
+    (cd "$state" && "${apt[@]}" "$@")
     for package in "$state"/*.deb; do
         dpkg -x "$package" "$folder"
     done
     rm -rf "$state"
+}
+
+# unpack_backports FOLDER PACKAGE...
+unpack_backports() {
+    unpack_from bookworm-backports "$1" download "${@:2}"
 }

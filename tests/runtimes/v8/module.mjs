@@ -1,0 +1,4 @@
+export async function awaits(callback) {
+  await null;
+  callback(); // after await
+}
