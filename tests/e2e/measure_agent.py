@@ -115,21 +115,24 @@ def measure_agent(agent, serve, cgroup):
 def measure_perf(folder, programs):
     """It unwinds afterwards, in `perf script`. The agent's figure includes unwinding."""
     perf, data = require("perf"), folder / "perf.data"
-    flags = f"-q -N -e cpu-clock -F {FREQUENCY} --call-graph dwarf".split()
-    pids = ",".join(str(program.pid) for program in programs)
-    with subprocess.Popen([perf, "record", *flags, "-o", data, "-p", pids]) as record:
-        time.sleep(2)
+    flags = f"-q -N -e cpu-clock -F {FREQUENCY} --call-graph dwarf -D -1 --control fd:0,1".split()
+    command = [perf, "record", *flags, "-o", data, "-p", ",".join(str(p.pid) for p in programs)]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen(command, bufsize=0, **pipes) as record:
+        record.stdin.write(b"enable\n")
+        assert record.stdout.readline() == b"ack\n"
         before = cpu_seconds(record.pid)
         time.sleep(options.seconds)
         recording = (cpu_seconds(record.pid) - before) / options.seconds / CORES
         recording_bytes = peak_bytes(record.pid)
         record.send_signal(signal.SIGINT)
+        record.wait()
     command = [perf, "script", "--no-inline", "-i", data]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as script:
         samples = script.stdout.read().count(b" cpu-clock")
         _, script.returncode, usage = os.wait4(script.pid, 0)
     assert script.returncode == 0 and samples, "perf recorded nothing"
-    unwinding = (usage.ru_utime + usage.ru_stime) / (options.seconds + 2) / CORES
+    unwinding = (usage.ru_utime + usage.ru_stime) / options.seconds / CORES
     print(f"perf: {recording + unwinding:.3%} of the CPU, for {samples} samples")
     print(f"  {recording:.3%} and {recording_bytes / 1e6:.1f} MB to record")
     print(f"  {unwinding:.3%} and {usage.ru_maxrss * 1024 / 1e6:.1f} MB to unwind")
