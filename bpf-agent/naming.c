@@ -94,8 +94,11 @@ static struct binary_names *names_of(struct naming *naming, struct binary *binar
     struct err err;
     bool loaded = names_load(names, &err);
     if (!loaded && err.code == ERR_OVERLOADED) {
-        while (naming->binaries.first != &names->entry)
-            names_free(naming, (struct binary_names *)naming->binaries.first);
+        /* Those that did not fit are remembered, or two of them would do this in every interval. */
+        KEYED_EACH(struct binary_names, other, &naming->binaries) {
+            if (other != names && other->namer)
+                names_free(naming, other);
+        }
         loaded = names_load(names, &err);
     }
     if (!loaded) {
