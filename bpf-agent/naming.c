@@ -15,6 +15,7 @@
 
 /* Names hold their binary open, and so keep its file system from being unmounted. */
 #define KEEP_NAMES_NS NS_PER_MINUTE
+#define MAX_SAMPLING_FRAMES 16
 #define KERNEL_REREAD_NS (10 * NS_PER_MINUTE)
 
 struct binary_names {
@@ -304,6 +305,19 @@ static struct profile *profile_of(struct interval *interval, const struct interv
     return process->profiles[key->kind] = profile;
 }
 
+/* An off-CPU sample is taken as the thread leaves the scheduler. The frames beyond that took it. */
+static uint32_t where_it_waited(const struct symbols *symbols, uint32_t stack)
+{
+    uint32_t at = stack;
+    for (int depth = 0; depth < MAX_SAMPLING_FRAMES && at != TRIE_ROOT; depth++) {
+        const struct frame *frame = &symbols->frames.items[symbols->stacks.nodes.items[at].key];
+        if (bytes_equal(symbols_text(symbols, frame->name), BYTES("__schedule")))
+            return at;
+        at = symbols->stacks.nodes.items[at].parent;
+    }
+    return stack;
+}
+
 static bool add_samples(struct interval *interval, const uint32_t *stacks)
 {
     for (uint32_t i = 0; i < interval->weights_ns.count; i++) {
@@ -313,6 +327,8 @@ static bool add_samples(struct interval *interval, const uint32_t *stacks)
         memcpy(extra.trace_id, key.trace_id, sizeof extra.trace_id);
         memcpy(extra.span_id, key.span_id, sizeof extra.span_id);
         struct sample sample = {stacks[key.stack], key.label_set};
+        if (key.kind == SAMPLE_OFF_CPU)
+            sample.stack = where_it_waited(&interval->batch.symbols, sample.stack);
         struct profile *profile = profile_of(interval, &key);
         if (!profile || !batch_add_extra(&interval->batch, &extra, &sample.extra) ||
             !batch_add_sample(&interval->batch, profile, sample, &interval->weights_ns.items[i]))

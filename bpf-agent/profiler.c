@@ -26,6 +26,8 @@
 #define RING_NS (250 * NS_PER_MS)
 #define USUAL_SAMPLE_BYTES (16 * KIB)
 #define MIN_RING_BYTES (2 * MIB)
+/* Set aside for the maps of a source, such as the table of blocked threads. */
+#define SOURCE_MAP_BYTES (3 * MIB)
 #define MIN_SHARE_BYTES (4 * MIB)
 
 /* Added to the metrics after each round, which is cheaper than after each sample. */
@@ -76,7 +78,8 @@ static size_t ring_bytes_for(const struct profiler *profiler)
 static bool share_memory(struct profiler *profiler, struct err *err)
 {
     size_t fixed_bytes = sampler_memory_bytes(profiler->sampler) +
-                         perf_event_cpu_count() * (CHANGES_RING_BYTES + RECORD_PAGE_BYTES);
+                         perf_event_cpu_count() * (CHANGES_RING_BYTES + RECORD_PAGE_BYTES) +
+                         (profiler->has_sources ? SOURCE_MAP_BYTES : 0);
     size_t needed_bytes = fixed_bytes + 4 * MIN_SHARE_BYTES;
     if (profiler->options.memory_bytes < needed_bytes)
         return err_set(err, ERR_INVALID, "--memory-limit is at least %s too low for %zu CPUs",

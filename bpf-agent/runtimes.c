@@ -113,7 +113,10 @@ static void warn_once(struct runtimes *runtimes, const struct runtime *runtime,
         hash_bytes(bytes_of(err->message), hash_bytes(bytes_of(process->facts.executable), 0));
     uint64_t *seen = &runtimes->logged[hash % COUNT_OF(runtimes->logged)];
     if (*seen != hash)
-        log_warn("agent", "process %" PRIu32 " (%s) shows native frames in place of %s ones: %s",
+        log_warn("agent",
+                 runtime->labels_only
+                     ? "process %" PRIu32 " (%s) is sampled without its %s labels: %s"
+                     : "process %" PRIu32 " (%s) shows native frames in place of %s ones: %s",
                  process->facts.pid, process->facts.executable, runtime->name, err->message);
     *seen = hash;
 }

@@ -146,6 +146,12 @@ static enum walk_result step_native(struct trace *trace, struct walk *walk, stru
     return result;
 }
 
+enum walk_result trace_skip(struct trace *trace, struct walk *walk)
+{
+    struct mapping *mapping = process_mapping(trace->process, walk_address(walk));
+    return mapping ? step_native(trace, walk, mapping, false) : WALK_NO_MAPPING;
+}
+
 static enum walk_result step(struct trace *trace, struct walk *walk)
 {
     struct process *process = trace->process;
@@ -216,7 +222,7 @@ bool trace_add(struct interval *interval, struct native_cache *cache, struct pro
     trace.key.kind = sample->record.kind;
     if (!interval_process(interval, process, &trace.key.process))
         return false;
-    if (process->runtime_count)
+    if (process->runtime_count && !runtime_in(process->runtimes[0].slot)->labels_only)
         interval->processes.items[trace.key.process].runtime =
             runtime_in(process->runtimes[0].slot)->name;
 

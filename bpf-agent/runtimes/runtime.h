@@ -51,6 +51,8 @@ struct runtime {
     const char *name; /* "cpython": for --runtimes, logs and metrics. */
     /* Asked after the others, for a fallback such as perf maps. */
     bool last;
+    /* It adds labels to native frames. The executable is then the program, not its interpreter. */
+    bool labels_only;
 
     const struct flag *flags; /* They join the agent's own. */
     size_t flag_count;
@@ -108,6 +110,9 @@ bool trace_push(struct trace *trace, const struct runtime_frame *frame);
 
 /* Shows a frame as the agent would, for native code that only the runtime can step over. */
 void trace_push_native(struct trace *trace, struct mapping *mapping, uint64_t address);
+
+/* To look ahead: moves a walk of the runtime's own from a native frame to its caller. */
+enum walk_result trace_skip(struct trace *trace, struct walk *walk);
 
 #define TRACE_MAX_LABELS 16
 

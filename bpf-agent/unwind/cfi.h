@@ -56,6 +56,8 @@ struct cfi_rules {
 
 struct cfi_row {
     struct cfi_rules rules;
+    uint64_t function_start; /* These two are set by frame_table_find(). */
+    uint64_t function_bytes;
     size_t program_bytes; /* Of the function's entry, which the work of finding it follows. */
     uint8_t expression_bytes;
     uint8_t expressions[CFI_EXPRESSION_BYTES];

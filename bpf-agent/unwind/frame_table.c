@@ -220,7 +220,11 @@ static enum frame_lookup find_in_entry(const struct frame_table *table, uint64_t
         return FRAME_MALFORMED;
     if (address - function.start >= function.size_bytes)
         return FRAME_ABSENT;
-    return cfi_find_row(&common, &function, address, out) ? FRAME_FOUND : FRAME_MALFORMED;
+    if (!cfi_find_row(&common, &function, address, out))
+        return FRAME_MALFORMED;
+    out->function_start = function.start;
+    out->function_bytes = function.size_bytes;
+    return FRAME_FOUND;
 }
 
 /* Apart, so that only the few entries that need it pay for so large a frame. */
