@@ -14,11 +14,12 @@ struct grouper {
     struct query *query;
     struct label_sets *groups;
     bool by_thread;
+    bool by_process;      /* __process__, which is a row's series and source. Sums have none. */
     struct label *labels; /* Scratch. */
 
     const struct dataset *dataset;
-    uint32_t *series_groups; /* Plus one; 0 is not known yet. */
-    struct grouped *latest;  /* By sample label set. */
+    struct grouped *of_series;
+    struct grouped *latest; /* By sample label set. */
 };
 
 /* Groups are numbered in `groups`. False when the arena refuses, here and below. */
