@@ -24,6 +24,8 @@ extern const struct command search_command;
 extern const struct command diff_command;
 extern const struct command regressions_command;
 extern const struct command check_command;
+extern const struct command cost_command;
+extern const struct command leaks_command;
 extern const struct command export_command;
 extern const struct command pgo_command;
 extern const struct command upload_command;
@@ -48,6 +50,8 @@ const struct command *const commands[] = {
     &diff_command,
     &regressions_command,
     &check_command,
+    &cost_command,
+    &leaks_command,
     &export_command,
     &pgo_command,
     &upload_command,

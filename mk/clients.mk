@@ -6,6 +6,10 @@ build/clients/go-app: $(wildcard tests/clients/go/*)
 	$(call say,GO,$@)
 	$(Q)go build -C tests/clients/go -buildvcs=false -o $(abspath $@) .
 
+build/clients/go-leaky: $(wildcard tests/clients/go/go.* tests/clients/go/leaky/*)
+	$(call say,GO,$@)
+	$(Q)go build -C tests/clients/go -buildvcs=false -o $(abspath $@) ./leaky
+
 build/clients/java/Main.class: tests/clients/java/Main.java
 	$(call say,JAVA,$@)
 	$(Q)mvn -B -q dependency:copy -Dartifact=$(JAVA_AGENT) -Dmdep.stripVersion -DoutputDirectory=$(@D)
@@ -28,7 +32,8 @@ CLIENT_PROGRAMS = build/clients/java/Main.class $(GO_PPROF) \
 
 .PHONY: test-clients
 
-test-programs: build/clients/go-app
+test-programs: build/clients/go-app build/clients/go-leaky
+e2e: $$(if $$(filter %/test_leaks.py,$$(E2E_FILES)),build/clients/go-leaky)
 e2e: $$(if $$(filter %/test_sdks.py %/test_cluster.py %/test_access_tls.py,$$(E2E_FILES)),\
             build/clients/go-app)
 

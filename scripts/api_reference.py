@@ -8,7 +8,8 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-PROTOS = [ROOT / f"proto/flarestack/v1/{name}.proto" for name in ["query", "regressions"]]
+NAMES = ["query", "regressions", "insights"]
+PROTOS = [ROOT / f"proto/flarestack/v1/{name}.proto" for name in NAMES]
 PAGE = ROOT / "docs/api.md"
 MARK = "<!-- From here on, scripts/api_reference.py writes this page. -->\n"
 

@@ -11,6 +11,7 @@ struct tenant_limits tenant_limits_default(void)
         .retention_ns = LIMIT_UNSET,
         .max_flamegraph_nodes_default = 8192,
         .max_flamegraph_nodes_max = 1 << 20,
+        .max_recording_rules = 25,
         .body_bytes = 256 * MIB,
         .decode = decode_limits_default,
         .max_label_names = 256,
@@ -40,6 +41,12 @@ static bool load_duration(struct arena *arena, const struct yaml *node, void *me
                           struct err *err)
 {
     return yaml_duration(node, member, err);
+}
+
+static bool load_list(struct arena *arena, const struct yaml *node, void *member, struct err *err)
+{
+    *(const struct yaml **)member = node;
+    return yaml_expect(node, YAML_LIST, err);
 }
 
 static bool load_mebibytes(struct arena *arena, const struct yaml *node, void *member,
@@ -207,6 +214,8 @@ static const struct {
     {"max_flamegraph_nodes_on_select_merge_profile", load_bool,
      AT(max_flamegraph_nodes_on_select_merge_profile)},
     {"include_stripped_profiles", load_bool, AT(include_stripped_profiles)},
+    {"max_recording_rules", load_int, AT(max_recording_rules)},
+    {"recording_rules", load_list, AT(recording_rules)},
     {"ingestion_rate_mb", load_mebibytes, AT(rate_bytes_per_second)},
     {"ingestion_burst_size_mb", load_mebibytes, AT(burst_bytes)},
     {"ingestion_body_limit_mb", load_mebibytes, AT(body_bytes)},
@@ -248,13 +257,11 @@ static const char *const ignored[] = {
     "max_global_series_per_tenant",
     "max_local_series_per_tenant",
     "max_query_parallelism",
-    "max_recording_rules",
     "max_sessions_per_series",
     "push_max_concurrency",
     "query_analysis_*",
     "query_sanitize_on_merge",
     "query_tree_enabled",
-    "recording_rules",
     "s3_sse_*",
     "split_queries_by_interval",
     "store_gateway_tenant_shard_size",

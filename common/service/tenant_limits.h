@@ -58,6 +58,8 @@ struct tenant_limits {
     int64_t max_flamegraph_nodes_max;
     bool max_flamegraph_nodes_on_select_merge_profile;
     bool include_stripped_profiles;
+    int64_t max_recording_rules;
+    const struct yaml *recording_rules; /* A list, which the query-frontend reads. May be NULL. */
 
     /* Writing. */
     int64_t rate_bytes_per_second;

@@ -30,6 +30,7 @@ struct frontend {
     size_t symbols_bytes;
     const char *trace_url; /* NULL if there is none. */
     struct regress *regress;
+    const struct cost_config *cost;
     struct route prefix_route; /* The UI's, whose path is a setting. */
 
     struct pool *query_pool;

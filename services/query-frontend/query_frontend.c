@@ -4,6 +4,7 @@
 
 #include "services/query-frontend/admin/admin.h"
 #include "services/query-frontend/frontend.h"
+#include "services/query-frontend/insight/cost.h"
 #include "services/query-frontend/pyroscope/routes.h"
 #include "services/query-frontend/regress/regress.h"
 #include "services/query-frontend/symbols/symbols.h"
@@ -25,6 +26,7 @@ struct config {
     size_t symbols_bytes;
     const char *trace_url;
     struct regress_config regress;
+    struct cost_config cost;
 };
 
 static const struct flag flags[] = {
@@ -40,6 +42,7 @@ static const struct flag flags[] = {
     {"trace-url", FLAG_STRING(struct config, trace_url), NULL,
      "Where the UI links a span to, with {trace_id} or {span_id} in it.", "URL"},
     REGRESS_FLAGS(struct config),
+    COST_FLAGS(struct config),
 };
 
 /* Each mounts one API's routes. */
@@ -63,13 +66,14 @@ static bool check_config(const struct config *config, struct err *err)
 static bool assemble(struct frontend *self, const struct service_context *context, struct err *err)
 {
     const struct config *config = context->config;
-    if (!check_config(config, err) ||
+    if (!check_config(config, err) || !cost_check_config(&config->cost, err) ||
         !overrides_open(context->overrides_file, &self->overrides, err))
         return false;
     self->context = context;
     self->upload_bytes = config->upload_bytes;
     self->symbols_bytes = config->symbols_bytes;
     self->trace_url = config->trace_url;
+    self->cost = &config->cost;
     self->engine_config =
         (struct engine_config){.max_points = config->max_points, .timeout_ns = config->timeout_ns};
     self->engine = engine_new(context, self->engine_config);

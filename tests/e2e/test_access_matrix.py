@@ -29,7 +29,6 @@ PATHS_OF_NO_TENANT = {
     "/api/v1/status/buildinfo",
     "/capabilities.v1.FeatureFlagsService/GetFeatureFlags",
     "/vcs.v1.VCSService/*",
-    "/settings.v1.RecordingRulesService/*",
 }
 
 # An administrator of one tenant may call these.

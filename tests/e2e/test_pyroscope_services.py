@@ -274,8 +274,12 @@ def test_a_profile_without_samples_is_an_empty_graph(client):
 def test_what_the_server_says_of_itself(client):
     answer = client.rpc("/capabilities.v1.FeatureFlagsService/GetFeatureFlags", {}).check().json()
     enabled = [flag["name"] for flag in answer["featureFlags"] if flag.get("enabled")]
-    assert enabled == ["utf8LabelNames", "v2StorageLayer"]
+    assert enabled == [
+        "pyroscopeRuler",
+        "pyroscopeRulerFunctions",
+        "utf8LabelNames",
+        "v2StorageLayer",
+    ]
     build = client.get("/api/v1/status/buildinfo").check().json()
     assert build["status"] == "success" and build["data"]["version"]
-    for path in ("vcs.v1.VCSService/GithubApp", "settings.v1.RecordingRulesService/ListRules"):
-        assert refusal(client.rpc("/" + path, {})) == (501, "unimplemented")
+    assert refusal(client.rpc("/vcs.v1.VCSService/GithubApp", {})) == (501, "unimplemented")

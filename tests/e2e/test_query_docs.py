@@ -57,7 +57,8 @@ def test_every_call_has_a_curl_example_that_works(shell):
         assert set(answer) - {"stats", "summary"} or method in MAY_BE_EMPTY, command
         answered.append(method)
     folder = tools.ROOT / "proto/flarestack/v1"
-    proto = "".join((folder / f"{name}.proto").read_text() for name in ["query", "regressions"])
+    names = ["query", "regressions", "insights"]
+    proto = "".join((folder / f"{name}.proto").read_text() for name in names)
     assert answered == re.findall(r"rpc (\w+)", proto)
 
 

@@ -130,6 +130,9 @@ enum event_kind {
 /* A name to group by: the thread of samples that have one. */
 #define LABEL_THREAD_ID BYTES("__thread_id__")
 
+/* Another, which costs the sums: "<hash of its series and source>:<its session ID or PID>". */
+#define LABEL_PROCESS BYTES("__process__")
+
 /* How long after its profile's time a sample may have been taken, and still be on a timeline. */
 #define LONGEST_RECORDING_NS NS_PER_HOUR
 
@@ -169,6 +172,7 @@ struct series_result {
     struct time_series *series; /* By descending sum, then by labels. */
     size_t count;
     const struct labels *label_sets; /* What exemplars' `group` and `labels` index. */
+    int64_t covered_ms;              /* Of a mean: how much of the range the snapshots stand for. */
 };
 
 bool engine_series(struct engine *engine, struct engine_context *context,

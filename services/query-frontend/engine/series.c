@@ -162,9 +162,12 @@ static bool series_together(struct engine *engine, struct engine_context *contex
         !set_options(&ask, options, err) || !run_series(&ask, options->aggregation, &answer, err))
         return false;
     struct grid grid = ask_grid(&ask);
-    return narrow_cells(&answer, &grid, err) &&
-           (make_series(context->arena, &answer.cells, &grid, out) ||
-            arena_error(context->arena, err));
+    if (!narrow_cells(&answer, &grid, err))
+        return false;
+    if (!make_series(context->arena, &answer.cells, &grid, out))
+        return arena_error(context->arena, err);
+    out->covered_ms = coverage_ms(&answer.covered, grid.range);
+    return true;
 }
 
 /* The selection's selectors, and one more for a group. */

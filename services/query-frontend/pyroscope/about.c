@@ -17,8 +17,8 @@ static const struct {
     bool enabled;
     const char *description;
 } features[] = {
-    {"pyroscopeRuler", false, "Metrics from recording rules."},
-    {"pyroscopeRulerFunctions", false, "Recording rules that name a function."},
+    {"pyroscopeRuler", true, "Metrics from recording rules."},
+    {"pyroscopeRulerFunctions", true, "Recording rules that name a function."},
     {"utf8LabelNames", true, "Label names of any characters, quoted in selectors."},
     {"v2StorageLayer", true, "The calls that Pyroscope offers with its second storage engine."},
 };

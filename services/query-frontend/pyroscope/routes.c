@@ -6,7 +6,9 @@
 #include "services/query-frontend/pyroscope/async.h"
 #include "services/query-frontend/pyroscope/listings.h"
 #include "services/query-frontend/pyroscope/merge.h"
+#include "services/query-frontend/pyroscope/recorded.h"
 #include "services/query-frontend/pyroscope/render.h"
+#include "services/query-frontend/pyroscope/rules.h"
 #include "services/query-frontend/pyroscope/series.h"
 #include "services/query-frontend/pyroscope/settings.h"
 
@@ -61,6 +63,7 @@ static bool attempt(const struct request *request, const void *data, struct aren
 #define RPC(path, input, method) ROUTE_RPC(path, input##__descriptor), method##_handle
 #define QUERIER "/querier.v1.QuerierService/"
 #define SETTINGS "/settings.v1.SettingsService/"
+#define RULES "/settings.v1.RecordingRulesService/"
 #define ADHOC "/adhocprofiles.v1.AdHocProfileService/"
 #define JSON "application/json"
 
@@ -78,6 +81,10 @@ HANDLER(series_heatmap, querier__v1__select_heatmap_response)
 HANDLER(settings_get, settings__v1__get_settings_response)
 HANDLER(settings_set, settings__v1__set_settings_response)
 HANDLER(settings_delete, settings__v1__delete_settings_response)
+HANDLER(rules_get, settings__v1__get_recording_rule_response)
+HANDLER(rules_list, settings__v1__list_recording_rules_response)
+HANDLER(rules_upsert, settings__v1__upsert_recording_rule_response)
+HANDLER(rules_delete, settings__v1__delete_recording_rule_response)
 HANDLER(adhoc_upload, adhocprofiles__v1__get_response)
 HANDLER(adhoc_get, adhocprofiles__v1__get_response)
 HANDLER(adhoc_list, adhocprofiles__v1__list_response)
@@ -87,6 +94,7 @@ PAGE_HANDLER(about_build, JSON)
 PAGE_HANDLER(render_single, render_wants_dot(request) ? "text/plain; charset=utf-8" : JSON)
 PAGE_HANDLER(render_diff, JSON)
 PAGE_HANDLER(render_label_values, JSON)
+PAGE_HANDLER(recorded_metrics, "text/plain; version=0.0.4; charset=utf-8")
 
 static void analyze_handle(struct request *request)
 {
@@ -96,11 +104,6 @@ static void analyze_handle(struct request *request)
 static void github_handle(struct request *request)
 {
     request_fail(request, &(struct err){ERR_UNIMPLEMENTED, "Flarestack has no GitHub integration"});
-}
-
-static void recording_rules_handle(struct request *request)
-{
-    request_fail(request, &(struct err){ERR_UNIMPLEMENTED, "Flarestack has no recording rules"});
 }
 
 static const struct route query_routes[] = {
@@ -132,6 +135,8 @@ static const struct route query_routes[] = {
      "Compare two selections."},
     {ROUTE_HTTP("GET", "/pyroscope/label-values"), render_label_values_handle, ACCESS_READ,
      TENANT_SEVERAL, "List one label's values in the last hour."},
+    {ROUTE_HTTP("GET", "/recorded/metrics"), recorded_metrics_handle, ACCESS_READ, TENANT_ONE,
+     "Give the recording rules' metrics, for Prometheus to scrape."},
 };
 
 /* Grafana has one credential for all that it does, so readers may keep files and settings. */
@@ -157,6 +162,14 @@ static const struct route quick_routes[] = {
      TENANT_ONE, "Store a setting."},
     {RPC(SETTINGS "Delete", settings__v1__delete_settings_request, settings_delete), ACCESS_WRITE,
      TENANT_ONE, "Delete a setting."},
+    {RPC(RULES "GetRecordingRule", settings__v1__get_recording_rule_request, rules_get),
+     ACCESS_READ, TENANT_ONE, "Give a recording rule."},
+    {RPC(RULES "ListRecordingRules", settings__v1__list_recording_rules_request, rules_list),
+     ACCESS_READ, TENANT_ONE, "List the recording rules."},
+    {RPC(RULES "UpsertRecordingRule", settings__v1__upsert_recording_rule_request, rules_upsert),
+     ACCESS_WRITE, TENANT_ONE, "Store a recording rule."},
+    {RPC(RULES "DeleteRecordingRule", settings__v1__delete_recording_rule_request, rules_delete),
+     ACCESS_WRITE, TENANT_ONE, "Delete a recording rule."},
     {RPC("/capabilities.v1.FeatureFlagsService/GetFeatureFlags",
          capabilities__v1__get_feature_flags_request, about_features),
      ACCESS_READ, TENANT_NONE, "Say which of Pyroscope's optional parts are here."},
@@ -164,8 +177,6 @@ static const struct route quick_routes[] = {
      "Give the version."},
     {ROUTE_RPC_RAW("/vcs.v1.VCSService/*"), github_handle, ACCESS_READ, TENANT_NONE,
      "Answer `unimplemented`."},
-    {ROUTE_RPC_RAW("/settings.v1.RecordingRulesService/*"), recording_rules_handle, ACCESS_READ,
-     TENANT_NONE, "Answer `unimplemented`."},
 };
 
 bool pyroscope_mount(struct frontend *frontend, struct err *err)

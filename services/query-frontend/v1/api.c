@@ -24,6 +24,7 @@ static void handle(struct request *request);
     }
 API_METHODS(ADAPTER)
 API_REGRESSION_METHODS(ADAPTER)
+API_INSIGHT_METHODS(ADAPTER)
 
 #define ROW(service, Name, name, access, tenants, lane, help)                               \
     {{ROUTE_RPC(service #Name, api__##name##_request__descriptor), handle, ACCESS_##access, \
@@ -33,8 +34,9 @@ API_REGRESSION_METHODS(ADAPTER)
      run_##name},
 #define QUERY_ROW(...) ROW(API_SERVICE, __VA_ARGS__)
 #define REGRESSION_ROW(...) ROW("/flarestack.v1.RegressionService/", __VA_ARGS__)
-static const struct method methods[] = {API_METHODS(QUERY_ROW)
-                                            API_REGRESSION_METHODS(REGRESSION_ROW)};
+#define INSIGHT_ROW(...) ROW("/flarestack.v1.InsightService/", __VA_ARGS__)
+static const struct method methods[] = {
+    API_METHODS(QUERY_ROW) API_REGRESSION_METHODS(REGRESSION_ROW) API_INSIGHT_METHODS(INSIGHT_ROW)};
 
 static const struct method *method_of(const ProtobufCMessage *request)
 {

@@ -2,6 +2,7 @@
  * A handler fills an initialised response, all in the call's arena. Stats are added for it. */
 #pragma once
 
+#include "proto/flarestack/v1/insights.pb-c.h"
 #include "proto/flarestack/v1/query.pb-c.h"
 #include "proto/flarestack/v1/regressions.pb-c.h"
 #include "services/query-frontend/frontend.h"
@@ -53,11 +54,17 @@ struct api_call api_call_of(const struct request *request, struct arena *arena);
     X(ListFindings, list_findings, READ, ONE, QUICK, "List the stored findings.")       \
     X(ListReleases, list_releases, READ, SEVERAL, QUERIES, "List a service's versions.")
 
+/* And for InsightService. */
+#define API_INSIGHT_METHODS(X)                                                      \
+    X(GetCost, get_cost, READ, SEVERAL, QUERIES, "Split and price CPU and memory.") \
+    X(FindLeaks, find_leaks, READ, ONE, QUERIES, "Rank what grows steadily.")
+
 #define API_DECLARE(Name, name, ...)                                       \
     bool api_##name(struct api_call *call, const Api__##Name##Request *in, \
                     Api__##Name##Response *out, struct err *err) MUST_USE;
 API_METHODS(API_DECLARE)
 API_REGRESSION_METHODS(API_DECLARE)
+API_INSIGHT_METHODS(API_DECLARE)
 #undef API_DECLARE
 
 /* An initialised message, or NULL when the arena refuses. */

@@ -2,7 +2,7 @@ import { NO_BASELINE } from "./compare/sides";
 import { KEYS, moveRange } from "./keys";
 import { shorten } from "./lib/format";
 import { go, link, linkTo, type Place, refresh } from "./lib/place";
-import { isUtc, parseRange, rangeChange, rangeOf } from "./lib/selection";
+import { fromOf, isUtc, parseRange, rangeChange, rangeOf } from "./lib/selection";
 import { isWebAddress, onlyTenant, saveSetting, server, setting } from "./lib/settings";
 import { timeParam, zoneName } from "./lib/time";
 import { CopyButton, Menu, Segments, TextField } from "./parts/controls";
@@ -15,6 +15,9 @@ export const SCREENS = [
   ["explore", "Explore"],
   ["compare", "Compare"],
   ["search", "Search"],
+  ["findings", "Findings"],
+  ["cost", "Cost"],
+  ["leaks", "Leaks"],
   ["files", "Files"],
   ["status", "Status"],
 ] as const;
@@ -134,7 +137,7 @@ export function Header({ at }: { at: Place }) {
             <IconButton name="earlier" label="Earlier" onClick={() => moveRange(-0.5, -0.5)} />
             <RangePicker
               label="Time range"
-              from={at.from}
+              from={fromOf(at)}
               to={at.to}
               onChange={(from, to) => go({ from, to, part: "" })}
             />

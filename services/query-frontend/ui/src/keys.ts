@@ -3,7 +3,7 @@ import { go, now, place, refresh } from "./lib/place";
 import { rangeChange, rangeOf } from "./lib/selection";
 
 export const KEYS = [
-  ["1 – 6", "Go to a screen"],
+  ["1 – 9", "Go to a screen"],
   ["/", "Search"],
   ["r", "Refresh"],
   ["[ ]", "Move the range"],
@@ -29,7 +29,7 @@ export function onKey(event: KeyboardEvent) {
   const { key, target } = event;
   const typing = target instanceof Element && target.matches("input, select");
   if (typing || event.metaKey || event.ctrlKey !== event.altKey) return;
-  if (/^[1-6]$/.test(key)) find(`.screens a:nth-child(${key})`)?.click();
+  if (/^[1-9]$/.test(key)) find(`.screens a:nth-child(${key})`)?.click();
   else if (key === "/") (find("input.search") ?? find(".selector input"))?.focus();
   else if (key === "?") find("[aria-label=Settings]")?.click();
   else if (key === "r") refresh();

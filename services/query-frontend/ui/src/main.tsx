@@ -9,6 +9,9 @@ import { useEffect, useErrorBoundary } from "preact/hooks";
 import { Compare } from "./compare/Compare";
 import { Explore } from "./explore/Explore";
 import { Header, SCREENS } from "./Header";
+import { Cost } from "./insight/Cost";
+import { Findings } from "./insight/Findings";
+import { Leaks } from "./insight/Leaks";
 import { onKey } from "./keys";
 import { asApiError } from "./lib/api";
 import { shorten } from "./lib/format";
@@ -53,6 +56,12 @@ function Screen({ at, onFiles }: { at: Place; onFiles: (files: File[]) => void }
       return <Compare at={at} />;
     case "search":
       return <Search at={at} />;
+    case "findings":
+      return <Findings at={at} />;
+    case "cost":
+      return <Cost at={at} />;
+    case "leaks":
+      return <Leaks at={at} />;
     case "files":
       return <Files onFiles={onFiles} />;
     case "status":

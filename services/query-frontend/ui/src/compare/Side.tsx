@@ -70,6 +70,7 @@ export function Side({ title, side, summary, series, top, ...on }: Props) {
         <div class="answer" aria-busy={loading}>
           <TimeChart
             label={`${title} over time`}
+            at={side}
             reply={data}
             lines={[{ title: typeTitle(data.summary?.type), values }]}
             height={76}

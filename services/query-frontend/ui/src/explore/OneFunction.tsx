@@ -160,6 +160,7 @@ export function History({ at }: Props) {
           <div class="column">
             <TimeChart
               label="The function's cost over time"
+              at={at}
               reply={reply}
               lines={isSplit ? linesOf(reply) : totalAndSelf}
               height={260}

@@ -107,6 +107,7 @@ export function Overview({ at, labels }: { at: Place; labels: string[] }) {
           <div class="chart-and-legend">
             <TimeChart
               label="Cost over time"
+              at={at}
               reply={reply}
               lines={linesOf(reply)}
               height={116}

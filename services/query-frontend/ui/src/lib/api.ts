@@ -44,10 +44,19 @@ export async function request<T>(path: string, body?: object, signal?: AbortSign
   );
 }
 
-const SERVICE = "flarestack.v1.QueryService/";
+const SERVICES: Partial<Record<keyof Calls, string>> = {
+  FindRegressions: "Regression",
+  ListFindings: "Regression",
+  ListReleases: "Regression",
+  GetCost: "Insight",
+  FindLeaks: "Insight",
+};
+
+const pathOf = (method: keyof Calls) =>
+  `flarestack.v1.${SERVICES[method] ?? "Query"}Service/${method}`;
 
 export function call<M extends keyof Calls>(method: M, body: Calls[M][0], signal?: AbortSignal) {
-  return request<Calls[M][1]>(SERVICE + method, body, signal);
+  return request<Calls[M][1]>(pathOf(method), body, signal);
 }
 
 export interface Query<T> {
@@ -76,5 +85,5 @@ export function useRequest<T>(path: string | null, body?: object): Query<T> {
 }
 
 export function useCall<M extends keyof Calls>(method: M, body: Calls[M][0] | null) {
-  return useRequest<Calls[M][1]>(body && SERVICE + method, body ?? undefined);
+  return useRequest<Calls[M][1]>(body && pathOf(method), body ?? undefined);
 }

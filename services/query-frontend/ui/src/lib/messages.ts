@@ -1,5 +1,7 @@
 // proto/flarestack/v1/query.proto as JSON. Empty fields are left out, so all are optional.
 
+import type { InsightCalls, RegressionCalls } from "../insight/messages";
+
 /** A 64-bit integer in decimal, which a JavaScript number could not hold. */
 export type Int = string;
 
@@ -206,7 +208,7 @@ export interface ExportRequest extends Viewed {
 }
 
 /** Each call's request and reply. */
-export interface Calls {
+export interface Calls extends RegressionCalls, InsightCalls {
   ListServices: [
     Selected & {
       prefix?: string;

@@ -10,6 +10,7 @@ const TEXTS = [
   "part", "split", "tab", "function", "search", "sort", "layout",
   "invert", "fold", "group", "root", "color", "nodes", "boxes",
   "shift", "base_from", "base_to", "base_service", "base_selector", "base_file", "normalize",
+  "by", "core_price", "gib_price",
 ] as const;
 
 export type TextKey = (typeof TEXTS)[number];

@@ -14,9 +14,13 @@ export function parseRange(from: string, to: string): Range | undefined {
   return start < end ? { from: start, to: end } : undefined;
 }
 
+/** An hour shows too little of what grows. */
+export const fromOf = (at: Place) =>
+  at.from || (at.screen === "findings" || at.screen === "leaks" ? "now-24h" : "");
+
 /** The page shows an error in place of any screen whose range cannot be read. */
 export const rangeOf = (at: Place): Range =>
-  parseRange(at.from, at.to) ?? { from: now() - HOUR, to: now() };
+  parseRange(fromOf(at), at.to) ?? { from: now() - HOUR, to: now() };
 
 /** The part of the range that was dragged over. */
 export function partOf(at: Place): Range | undefined {

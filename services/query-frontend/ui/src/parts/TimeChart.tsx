@@ -4,10 +4,12 @@ import UPlot from "uplot";
 import { seriesColor } from "../flame/colors";
 import { shorten } from "../lib/format";
 import type { Int, SeriesReply } from "../lib/messages";
+import type { Place } from "../lib/place";
 import { isUtc } from "../lib/selection";
 import { isDark } from "../lib/settings";
 import { DAY, formatRange, formatTime, MINUTE, type Range, SECOND } from "../lib/time";
 import { useSize } from "./hooks";
+import { marksOf, useReleases } from "./releases";
 import { edgesOf, levelFormat, levelsOf, rangeIn } from "./steps";
 import { Tooltip } from "./Tooltip";
 
@@ -18,6 +20,8 @@ export interface Line {
 
 interface Props {
   label: string;
+  /** Whose releases to mark. */
+  at: Place;
   reply: SeriesReply;
   /** Worked out from `reply` alone. */
   lines: Line[];
@@ -77,9 +81,11 @@ function appearance(
 const stepAt = (edges: number[], ms: number) =>
   Math.min(Math.max(edges.filter((edge) => edge <= ms).length - 1, 0), edges.length - 2);
 
-export function TimeChart({ label, reply, lines, height, top = 0, part, onPick }: Props) {
+export function TimeChart({ label, at, reply, lines, height, top = 0, part, onPick }: Props) {
   const root = useRef<HTMLDivElement>(null);
   const shade = useRef<HTMLDivElement>();
+  const marks = useRef<HTMLDivElement>();
+  const releases = useReleases(at);
   const pick = useRef(onPick);
   pick.current = onPick;
   const { width } = useSize(root);
@@ -105,8 +111,8 @@ export function TimeChart({ label, reply, lines, height, top = 0, part, onPick }
     const setCursor = (plot: UPlot) => {
       const { left = -1, top: down = 0 } = plot.cursor;
       const edge = plot.over.getBoundingClientRect();
-      const at = { step: stepUnder(plot, left), x: edge.left + left, y: edge.top + down };
-      setHover(left < 0 ? undefined : at);
+      const spot = { step: stepUnder(plot, left), x: edge.left + left, y: edge.top + down };
+      setHover(left < 0 ? undefined : spot);
     };
     const plot = new UPlot(
       {
@@ -127,6 +133,7 @@ export function TimeChart({ label, reply, lines, height, top = 0, part, onPick }
     });
     shade.current = plot.over.appendChild(document.createElement("div"));
     shade.current.className = "picked";
+    marks.current = plot.over.appendChild(document.createElement("div"));
     return () => plot.destroy();
   }, [reply, width, height, top, isDark(), isUtc()]);
 
@@ -137,6 +144,10 @@ export function TimeChart({ label, reply, lines, height, top = 0, part, onPick }
     shade.current.style.left = percent((part?.from ?? 0) - range.from);
     shade.current.style.right = percent(range.to - (part?.to ?? 0));
   });
+
+  useLayoutEffect(() => {
+    marks.current?.replaceChildren(...marksOf(releases, range, marks.current.clientWidth));
+  }, [JSON.stringify(releases), reply, width, height, top, isDark(), isUtc()]);
 
   const onKeyDown = (event: KeyboardEvent) => {
     const by = event.key === "ArrowLeft" ? -1 : event.key === "ArrowRight" ? 1 : 0;
@@ -165,6 +176,11 @@ export function TimeChart({ label, reply, lines, height, top = 0, part, onPick }
       {hover && (
         <Tooltip x={hover.x} y={hover.y}>
           <div class="muted">{formatRange(steps(hover.step, hover.step), isUtc())}</div>
+          {releases
+            .filter(({ time }) => stepAt(edges, time) === hover.step)
+            .map(({ version }) => (
+              <div key={version}>Release {shorten(version, 60)}</div>
+            ))}
           <table>
             <tbody>
               {lines.map(({ title }, index) => (

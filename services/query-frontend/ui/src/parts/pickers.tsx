@@ -47,15 +47,16 @@ interface SourceProps {
   label: string;
   service: string;
   file: string;
+  storedOnly?: boolean;
   onChange: (service: string, file: string) => void;
 }
 
 /** A service, all of them, or an uploaded file. */
-export function SourcePicker({ label, service, file, onChange }: SourceProps) {
+export function SourcePicker({ label, service, file, storedOnly, onChange }: SourceProps) {
   const selection = during(rangeOf(place()));
   const name = "service_name";
   const services = useCall("ListLabelValues", { selection, name, limit: 5000, withoutCost: true });
-  const files = useCall("ListFiles", {}).data?.files ?? [];
+  const files = useCall("ListFiles", storedOnly ? null : {}).data?.files ?? [];
   const names = (services.data?.values ?? []).map(({ value = "" }) => value);
   const options: Options = [
     [SERVICE, "All services"],

@@ -1,6 +1,7 @@
 // The first screen: who costs what, what changed, and where it goes.
 import { useEffect, useState } from "preact/hooks";
 import { More, PAGE } from "../explore/FunctionTable";
+import { RecentFindings } from "../insight/Findings";
 import { useCall } from "../lib/api";
 import {
   approximate,
@@ -175,6 +176,7 @@ export function Services({ at }: { at: Place }) {
         />
       </div>
       <Notes summaries={[summary]} />
+      {!prefix && !at.selector && <RecentFindings />}
       <section class="card flush">
         <Answer query={query} evenEmpty>
           {table}

@@ -113,7 +113,11 @@ export function fleet(): Profile[] {
     if (step % 10) continue;
     for (const [service, mib] of Object.entries(HEAP_MIB)) {
       const value = mib * 2 ** 20 * (service === "thumbnails" && step < 120 ? 2 : 1);
-      profiles.push({ service, time, heap: true, samples: [{ stack: ["main.cache"], value }] });
+      // In `gateway`, 2 MiB move from the cache to a leak every five minutes.
+      const leaked = service === "gateway" ? (step / 5) * 2 ** 20 : 0;
+      const held = [{ stack: ["main.cache"], value: value - leaked }];
+      if (leaked) held.push({ stack: ["main.accept", "main.track", "bytes.Clone"], value: leaked });
+      profiles.push({ service, time, heap: true, samples: held });
     }
   }
   return profiles;
