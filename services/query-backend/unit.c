@@ -69,8 +69,8 @@ static void keep_stats(struct unit *unit, const struct query *query)
     stats->kind = query->kind;
 }
 
-bool unit_run(struct unit *unit, struct arena *work, struct arena *arena, struct bytes *answer,
-              struct err *err)
+static bool try_unit(struct unit *unit, struct arena *work, struct arena *arena,
+                     struct bytes *answer, struct err *err)
 {
     SCOPED_ARENA struct arena scratch = arena_child(work);
     struct query query;
@@ -90,4 +90,19 @@ bool unit_run(struct unit *unit, struct arena *work, struct arena *arena, struct
         forget_damaged(&query, err);
     keep_stats(unit, &query);
     return ok && buffer_finish(&out, answer, err);
+}
+
+bool unit_run(struct unit *unit, struct arena *work, struct arena *arena, struct bytes *answer,
+              struct err *err)
+{
+    struct page_cache *cache = unit->reads.cache;
+    if (try_unit(unit, work, arena, answer, err))
+        return true;
+    if (err->code != ERR_CORRUPT || !cache)
+        return false;
+    /* The cache holds pages that no query has checked yet, so only the bucket can tell. */
+    unit->reads.cache = NULL;
+    bool ok = try_unit(unit, work, arena, answer, err);
+    unit->reads.cache = cache;
+    return ok;
 }

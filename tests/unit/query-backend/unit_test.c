@@ -215,6 +215,10 @@ static void damage_is_named_and_does_not_stay_in_the_cache(void **state)
     assert_non_null(strstr(err.message, key));
 
     assert_true(bucket_put(shelf.bucket, key, object, 0, &err));
+    page_cache_put(unit.reads.cache, key, 0, bytes_slice(bad, 0, READ_PIECE_BYTES));
+    assert_true(shelf_run(&shelf, &query, &unit, &arena, &answer, &err));
+    assert_true(bytes_equal(answer, good));
+
     for (int warm = 0; warm < 2; warm++) {
         unit.reads.bucket_reads = 0;
         assert_true(shelf_run(&shelf, &query, &unit, &arena, &answer, &err));
