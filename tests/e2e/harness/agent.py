@@ -145,6 +145,7 @@ class Agent(Process):
 @contextlib.contextmanager
 def waiting(*command, env=None):
     """A program that prints "waiting", and goes on when its standard input is closed."""
+    require_agent()  # First, since a chroot or a namespace around it takes privileges too.
     with subprocess.Popen(
         [str(word) for word in command],
         env=clean_environment({"WAIT": "1"} | (env or {})),
