@@ -191,7 +191,8 @@ services:
     # Add SYS_ADMIN if kernel.perf_event_paranoid is above 2, as on Debian.
     cap_add:
       [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, SYS_RESOURCE, IPC_LOCK]
-    security_opt: ["no-new-privileges", "apparmor=unconfined"]
+    # The default profiles may forbid BPF, and reading other containers' processes.
+    security_opt: ["no-new-privileges", "seccomp=unconfined", "apparmor=unconfined"]
     mem_limit: 256m
     healthcheck:
       <<: *health

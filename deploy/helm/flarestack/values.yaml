@@ -155,8 +155,8 @@ agent:
   # Add SYS_ADMIN on nodes whose kernel.perf_event_paranoid is above 2, as Debian's is.
   capabilities:
     [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, SYS_RESOURCE, IPC_LOCK]
-  # Unconfined, for a runtime whose default refuses bpf and perf_event_open even with those.
-  seccompProfile: RuntimeDefault
+  # Or RuntimeDefault, if yours allows bpf and perf_event_open with those. Not every one does.
+  seccompProfile: Unconfined
   relabelConfigs: []
   resources: {requests: {cpu: 50m, memory: 128Mi}, limits: {memory: 256Mi}}
   tolerations: [{operator: Exists}]

@@ -52,10 +52,11 @@ everywhere: true
     {{- range list (print $pod "_container_name") (print $pod "_label_app") (print $pod "_label_app_kubernetes_io_name") (print $note "_service") }}
     - {source_labels: [{{ . }}], regex: (.+), target_label: service.name}
     {{- end }}
-    - {source_labels: [__meta_kubernetes_namespace], target_label: k8s.namespace.name}
-    - {source_labels: [{{ $pod }}_name], target_label: k8s.pod.name}
-    - {source_labels: [{{ $pod }}_container_name], target_label: k8s.container.name}
-    - {source_labels: [{{ $pod }}_node_name], target_label: k8s.node.name}
+    # By the names that the agent gives them.
+    - {source_labels: [__meta_kubernetes_namespace], target_label: namespace}
+    - {source_labels: [{{ $pod }}_name], target_label: pod}
+    - {source_labels: [{{ $pod }}_container_name], target_label: container}
+    - {source_labels: [{{ $pod }}_node_name], target_label: node}
     {{- include "flarestack.more" .Values.scraper.relabelConfigs | nindent 4 }}
     {{- include "flarestack.tenantRules" (dict "root" . "label" "__meta_kubernetes_namespace") | nindent 4 }}
 {{- end }}
