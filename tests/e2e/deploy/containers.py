@@ -22,6 +22,10 @@ PROGRAMS = sorted(["flarestack", *(f"flarestack-{n}" for n in [*SERVICES, "agent
 # What points a package manager at this machine's registries and authorities.
 REGISTRY_VARIABLES = ["GOPROXY", "GOSUMDB", "GONOSUMDB", "PIP_INDEX_URL", "http_proxy"]
 REGISTRY_VARIABLES += ["https_proxy", "no_proxy"]
+# ccache shares nothing between locales.
+LOCALE = {
+    v: os.environ[v] for v in ["LANG", "LC_ALL", "LC_CTYPE", "LC_MESSAGES"] if v in os.environ
+}
 CA_VARIABLES = ["NODE_EXTRA_CA_CERTS", "PIP_CERT"]
 
 
@@ -55,6 +59,7 @@ def debian(suite="bookworm"):
         archive = run(ROOT / "scripts/debian-root", suite).stdout.strip()
         changes = {variable: "/etc/ssl/certs/ca-certificates.crt" for variable in CA_VARIABLES}
         changes |= {v: os.environ[v] for v in REGISTRY_VARIABLES if v in os.environ}
+        changes |= LOCALE
         changes["npm_config_registry"] = run("npm", "config", "get", "registry").stdout.strip()
         changes["PATH"] = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
         podman("import", *(f"--change=ENV {k}={v}" for k, v in changes.items()), archive, name)

@@ -122,6 +122,8 @@ class Pod(threading.Thread):
         words += [f"--cap-add={name}" for name in capabilities.get("add", [])]
         words += ["--read-only"] * security["readOnlyRootFilesystem"]
         words += ["--security-opt=no-new-privileges"] * (not security["allowPrivilegeEscalation"])
+        unconfined = security["seccompProfile"]["type"] == "Unconfined"
+        words += ["--security-opt=seccomp=unconfined"] * unconfined
         words += [f"--memory={self.container['resources']['limits']['memory'].rstrip('i')}"]
         words += [f"--env={name}={value}" for name, value in self.variables().items()]
         folders = {volume["name"]: self.fill(volume) for volume in self.spec.get("volumes", [])}
@@ -226,7 +228,7 @@ class Pod(threading.Thread):
     def callers(self):
         """(address, port here) of each connection that was made to a port of this pod."""
         ports = {port["containerPort"] for port in self.container.get("ports", [])}
-        table = run("ss", "--net", self.id, "-tnH").stdout
+        table = run("ss", "--net", self.id, "-atnH").stdout
         pairs = re.findall(r"[\d.]+\]?:(\d+) +\S*?(10\.244\.0\.\d+)\]?:\d+", table)
         return {(address, int(port)) for port, address in pairs if int(port) in ports}
 

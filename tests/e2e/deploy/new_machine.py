@@ -4,7 +4,7 @@ import contextlib
 import re
 import subprocess
 
-from containers import PROGRAMS, Machine, ccache_folder, commit, debian, derive
+from containers import LOCALE, PROGRAMS, Machine, ccache_folder, commit, debian, derive
 
 from harness.processes import free_address
 from harness.tools import ROOT
@@ -24,11 +24,12 @@ def workstation():
     flags += [f"--volume={ROOT}/build/dist:/dist:ro", f"--volume={ccache_folder()}:/ccache:ro"]
     ccache = {"DIR": "/ccache", "READONLY": 1, "TEMPDIR": "/tmp/ccache", "NOSTATS": 1}
     flags += [f"--env=CCACHE_{name}={value}" for name, value in ccache.items()]
+    flags += [f"--env={name}={value}" for name, value in LOCALE.items()]
     return contextlib.closing(Machine(image, *flags))
 
 
-def check_versions(machine, folder, **options):
-    lines = machine.sh(f"for name in {folder}/flarestack*; do $name --version; done", **options)
+def check_versions(machine, bin_dir, **options):
+    lines = machine.sh(f"for name in {bin_dir}/flarestack*; do $name --version; done", **options)
     assert sorted(line.split()[0] for line in lines.splitlines()) == PROGRAMS
     assert all(line.endswith(f"({commit()})") for line in lines.splitlines()), lines
 
@@ -41,11 +42,11 @@ flarestack top --service job
 """
 
 
-def check_main_job(machine, folder, **options):
+def check_main_job(machine, bin_dir, **options):
     """Starts the server of that folder from an empty one."""
     address = free_address()
     script = f"""
-    export PATH={folder}:$PATH FLARESTACK_URL=http://{address}
+    export PATH={bin_dir}:$PATH FLARESTACK_URL=http://{address}
     cd "$(mktemp -d)"
     flarestack serve --listen {address} >log 2>&1 &
     trap 'kill $! && wait' EXIT

@@ -161,8 +161,8 @@ def test_the_gateway_passes_on_large_bodies_and_refusals(stack):
     refusal = team.ingest(b"not a profile", format="pprof")
     assert refusal.status in (400, 422) and "pprof" in refusal.text
     assert "pprof" in team.get("/ingest/rejections").check().text
-    assert team.request("GET", "/", headers={"Host": "example.com:4040"}).status == 403
-    team.request("GET", "/", headers={"Host": "localhost:4040"}).check()
+    assert team.rpc("ProfileTypes", {}, {"Host": "example.com:4040"}).status == 403
+    team.rpc("ProfileTypes", {}, {"Host": "localhost:4040"}).check()
 
     stack.compose("stop", "query-frontend")
     team.push({"still;stored": 1}, "late").check()

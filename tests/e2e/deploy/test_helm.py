@@ -24,7 +24,7 @@ from harness.kubernetes import ApiServer, Etcd
 from harness.processes import Process, wait_for
 from harness.tools import require
 
-PATIENCE_SECONDS = 5 * processes.PATIENCE_SECONDS
+PATIENCE_SECONDS = 4 * processes.PATIENCE_SECONDS
 CONTROLLERS = (
     "daemonset,deployment,disruption,endpointslice,garbagecollector,pvc-protection,replicaset,"
     "root-ca-cert-publisher,serviceaccount,statefulset"
@@ -187,16 +187,15 @@ class Release:
     def secrets(self):
         return self.kubernetes.secret(self.namespace, "flarestack-internal")
 
-    def admin(self, *words):
+    def admin(self, *words, **options):
         """As by `kubectl exec` in a query-frontend."""
-        token = "--token-file=/etc/flarestack/access/admin-token"
-        return podman(
-            "exec", self.pods("query-frontend")[0].id, "flarestack", "admin", *words, token
-        )
+        command = ["flarestack", "admin", *words, "--token-file=/etc/flarestack/access/admin-token"]
+        return podman("exec", self.pods("query-frontend")[0].id, *command, **options)
 
-    def voters(self):
-        addresses = [f"{pod.ip}:9464" for pod in self.pods("metastore")]
-        return {client.metric(address, "flarestack_metastore_voters") for address in addresses}
+    def wait_for_voters(self, count):
+        """A query-frontend takes some seconds to find a replica at its new address."""
+        wanted = f"Voters ready: {count} of {count}"
+        wait_for(lambda: wanted in self.admin("cluster", "status", check=False), wanted)
 
     def check_network_policies(self):
         """Every connection that is open between its pods must be one that they allow."""
@@ -262,7 +261,7 @@ def test_one_pod_installs_upgrades_and_keeps_its_volume(kubernetes):
 
         kubernetes.add_namespace("anywhere")
         kubernetes.add_shop("anywhere", "till", scrape="true", profiles="cpu")
-        selector = '{service_name="till", "k8s.namespace.name"="anywhere"}'
+        selector = '{service_name="till", namespace="anywhere"}'
         kubernetes.wait_for(lambda: has_function(admin, selector, "compile_pattern"), "a scrape")
         kubernetes.api.delete_pod("anywhere", "till")
         release.helm("uninstall", "flarestack")
@@ -287,7 +286,7 @@ def test_microservices_serve_two_teams_and_grow_to_five_metastores(kubernetes, t
             kubernetes.add_namespace(namespace)
         release.apply(values, "first")
         secrets = release.secrets()
-        assert release.voters() == {3}
+        release.wait_for_voters(3)
 
         def as_team(team, role):
             return release.client(team, tokens[team][role])
@@ -297,22 +296,12 @@ def test_microservices_serve_two_teams_and_grow_to_five_metastores(kubernetes, t
         check_teams_are_apart(release, tokens)
         check_scraping(release, as_team)
         check_agent(release, as_team)
-        for namespace, name, _, _ in SHOPS:
-            kubernetes.api.delete_pod(namespace, name)
-        assert release.check_network_policies() >= {
-            ("gateway", "distributor"),
-            ("gateway", "query-frontend"),
-            ("distributor", "segment-writer"),
-            ("query-frontend", "query-backend"),
-            ("segment-writer", "metastore"),
-            ("metastore", "metastore"),
-        }
+        check_policies(release, as_team)
 
         values["metastore"] = {"replicas": 5}
         with steady_pushes(release, tokens["red"]["write"]) as answers:
             release.apply(values, "second")
-            kubernetes.wait_for(lambda: release.voters() == {5}, "five voters")
-        assert "Voters ready: 5 of 5" in release.admin("cluster", "status")
+            release.wait_for_voters(5)
         print(f"{len(answers)} pushes were made during the upgrade.")
         assert [answer for answer in answers if answer] == []
         assert read_both_ways(as_team("red", "read"), "steady") == {"tick": len(answers)}
@@ -335,7 +324,7 @@ def test_microservices_serve_two_teams_and_grow_to_five_metastores(kubernetes, t
             values["metastore"] = {"replicas": 3}
             release.apply(values, "second")
             kubernetes.wait_for(lambda: len(release.pods("metastore")) == 3, "two to end")
-        assert "Voters ready: 3 of 3" in release.admin("cluster", "status")
+            release.wait_for_voters(3)
         assert [answer for answer in answers if answer] == []
         assert read_both_ways(as_team("blue", "read"), "steady") == {"tick": len(answers)}
 
@@ -354,6 +343,26 @@ def check_teams_are_apart(release, tokens):
     red.push({"a": 1}, "limits", {"note": "x" * 300}).check()
 
 
+def check_policies(release, as_team):
+    """Idle connections close, so it uses them until it has seen each of these."""
+    unseen = {
+        ("gateway", "distributor"),
+        ("gateway", "query-frontend"),
+        ("distributor", "segment-writer"),
+        ("query-frontend", "query-backend"),
+        ("segment-writer", "metastore"),
+        ("metastore", "metastore"),
+    }
+
+    def all_are_seen():
+        as_team("red", "read").stacks('{service_name="app"}')
+        as_team("red", "write").push({"a": 1}, "policies").check()
+        unseen.difference_update(release.check_network_policies())
+        return not unseen
+
+    wait_for(all_are_seen, "a connection of each kind")
+
+
 def check_scraping(release, as_team):
     kubernetes = release.kubernetes
     for namespace, name, port, annotations in SHOPS:
@@ -364,9 +373,12 @@ def check_scraping(release, as_team):
         kubernetes.wait_for(
             lambda r=reader, s=selector: has_function(r, s, "compile_pattern"), "a scrape"
         )
+        assert {"namespace", "pod", "container", "node"} <= set(reader.label_names(selector))
         assert set(reader.label_values("service_name")) - {"app", "limits"} == {service}
     # One profile of the till, and all five of the cart.
     assert client.metric(f"{scraper.ip}:9464", "flarestack_scraper_targets") == 6
+    for namespace, name, _, _ in SHOPS[2:]:
+        kubernetes.api.delete_pod(namespace, name)
 
     account = "teams:flarestack-scraper"
     assert kubernetes.may(account, "watch", "pods", "red-shop")
@@ -387,7 +399,7 @@ def check_agent(release, as_team):
     assert status == 403 and b"violates PodSecurity" in text
 
     red, blue = as_team("red", "read"), as_team("blue", "read")
-    selector = '{"k8s.pod.name"="silent", "k8s.namespace.name"="red-shop"}'
+    selector = '{pod="silent", namespace="red-shop"}'
     with agent.profile(*kubernetes.node.running("red-shop")):
         kubernetes.wait_for(lambda: has_function(red, selector, "compile_pattern"), "the agent")
         assert all(agent.passes(kind) for kind in ["livenessProbe", "readinessProbe"])
@@ -400,3 +412,5 @@ def check_agent(release, as_team):
 
     with agent.profile(*kubernetes.node.running("nobodys")):
         kubernetes.wait_for(is_dropped, "the agent to drop what is no tenant's")
+    for namespace, name, _, _ in SHOPS[:2]:
+        kubernetes.api.delete_pod(namespace, name)
