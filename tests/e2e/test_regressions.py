@@ -190,6 +190,26 @@ def test_too_little_data_is_said_with_the_size_that_could_be_seen(server):
     assert nothing["regressions"] == [] and "no-such-service" in notes(nothing)
 
 
+def test_a_rise_that_cannot_be_called_a_step_yet_is_said(server):
+    send(server.client, "brief", lambda pod, i: SLOWER if i >= 3 else SHOP, ago(HOUR), count=6)
+    answer = report(server, "brief")
+    assert answer["regressions"] == [] and "parse cost more in the second half" in notes(answer)
+    assert [c["verdict"] for c in answer["comparisons"]] == ["too_little_data"]
+
+    send(
+        server.client, "young", lambda pod, i: SLOWER if i >= 74 else SHOP, ago(2 * HOUR), count=80
+    )
+    answer = report(server, "young")
+    assert answer["regressions"] == [] and "parse may have cost more since" in notes(answer)
+
+
+def test_one_pod_that_is_slow_at_everything_is_no_regression_per_request(server):
+    release(server.client, "slow-pod", SHOP, lambda pod, i: scaled(SHOP, 1 if pod else 2))
+    answer = report(server, "slow-pod", "--base-requests", "1000", "--head-requests", "1000")
+    assert answer["regressions"] == [] and "few of the pods" in notes(answer)
+    assert answer["comparisons"][0]["per_request_change"] == pytest.approx(1 / 3, abs=0.02)
+
+
 def test_counts_of_requests_show_everything_slowing_alike(server):
     release(server.client, "alike", SHOP, scaled(SHOP, 1.2))
     counts = "--base-requests", "1000", "--head-requests"
@@ -290,3 +310,11 @@ def test_a_file_can_be_checked_against_stored_profiles(server, tmp_path):
     head.write_bytes(pprof.write({s: int(n * 10**8) for s, n in SLOWER.items()}))
     done = server.cli("check", "--service", "mixed", "--base", "1", "--head", head, check=False)
     assert done.returncode == 1 and "`parse`" in done.stdout
+
+    # A file has no load, so the runtime's functions get no allowance for a change in it.
+    before = SHOP | {"runtime.scanobject": 500}
+    send(server.client, "mixed-runtime", before, ago(30 * MINUTE), version="1")
+    after = scaled(before, 2, "runtime")
+    head.write_bytes(pprof.write({s: int(n * 10**8) for s, n in after.items()}))
+    sides = "--service", "mixed-runtime", "--base", "1", "--head", head
+    assert server.cli("check", *sides, check=False).returncode == 1

@@ -52,7 +52,7 @@ static char *judge(struct arena *arena, const struct outcome *outcome, double li
                             100 * comparison->detectable, 100 * limit);
     if (outcome->undecided > limit)
         return arena_printf(arena,
-                            "There is too little data: a function rose by %.2f%%, which is over "
+                            "There is too little data: a cost rose by %.2f%%, which is over "
                             "the limit of %g%% but within its noise.",
                             100 * outcome->undecided, 100 * limit);
     *verdict = API__VERDICT__VERDICT_PASS;

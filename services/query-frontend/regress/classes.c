@@ -7,9 +7,12 @@
 
 #define TRUNK_SHARE 0.6
 #define LEAST_CLASS_SHARE 0.004
-/* What a class must have besides its largest part. */
-#define LEAST_REST_SHARE 0.1
+/* What a class must have on each side besides its largest part: a fair share, or else enough
+ * samples to be a good reference all the same. */
+#define FAIR_REST_SHARE 0.1
 #define LEAST_REST_SAMPLES 30.0
+#define LEAST_REST_SHARE 0.005
+#define AMPLE_REST_SAMPLES 500.0
 
 #define MAX_SCALES 24
 /* What a change costs, as half a squared deviation: so one is assumed from 3.5 deviations on. */
@@ -37,7 +40,9 @@ static struct bytes name_at(const struct model *m, uint32_t node)
 /* The inner workings of one library call are a single part. */
 static bool has_parts(const struct model *m, const struct site *sites, uint32_t top)
 {
-    double most = (1 - LEAST_REST_SHARE) * both(sites[top].own);
+    double whole = both(sites[top].own);
+    double most = whole - fmin(FAIR_REST_SHARE * whole,
+                               fmax(LEAST_REST_SHARE * whole, 2 * AMPLE_REST_SAMPLES));
     bool is_own = !frame_is_standard(name_at(m, top));
     uint32_t fork = top;
     while (sites[fork].heaviest && both(sites[sites[fork].heaviest].own) > most) {

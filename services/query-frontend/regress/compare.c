@@ -15,12 +15,18 @@
 #define BUILD_NOISE 0.005
 /* For each e-fold change in a pod's load. */
 #define RUNTIME_LOAD_NOISE 0.5
+/* What waking and waiting cost depends on all else that the machine runs. */
+#define SCHEDULER_NOISE 0.2
 /* A counter and a profile never cover quite the same work. */
 #define COUNTER_NOISE 0.01
+/* Caches are colder and batches smaller under less load. For each e-fold change in it. */
+#define REQUEST_LOAD_NOISE 0.05
 
 #define NOTABLE_SHARE 0.003
 #define MAX_NOTABLE 334
 #define MAX_NOTES 8
+/* No part of a variance is taken to be below zero, so their sum comes out this much too large. */
+#define CAUTION 1.3
 #define POWER_DEVIATIONS 1.645
 
 static double share_of(const struct inquiry *q, struct slot_list slots)
@@ -30,6 +36,12 @@ static double share_of(const struct inquiry *q, struct slot_list slots)
     for (uint32_t i = 0; i < slots.count; i++)
         sum += m->selves[slots.items[i]][BASE] + m->selves[slots.items[i]][HEAD];
     return sum / (m->sides[BASE].total + m->sides[HEAD].total);
+}
+
+/* Up to a point, the noise of a cost grows with it. */
+static double doubt_of(double share)
+{
+    return pow(fmin(share, 0.1), 2);
 }
 
 static double rough_excess(const struct inquiry *q, struct slot_list slots)
@@ -54,17 +66,29 @@ bool inquiry_note(struct inquiry *q, const char *format, ...)
     return note && VEC_PUSH(q->arena, &q->out->notes, note);
 }
 
-/* A timer or a cache's sweep costs each pod the same, and gains share when the load falls. */
+static bool holds_classes(const struct model *m, uint32_t index)
+{
+    return index + 1 < m->class_count &&
+           m->classes[index + 1].node < m->outline->nodes[m->classes[index].node].end;
+}
+
+/* A timer or a cache's sweep costs each pod the same, and gains share when the load falls. It is
+ * no part of a handler. */
 static bool is_fixed_cost(const struct inquiry *q, const struct suspect *s)
 {
     const struct model *m = &q->model;
-    double change = 0;
-    for (const uint32_t *slot = s->slots.items; slot < s->slots.items + s->slots.count; slot++)
-        change += m->selves[*slot][HEAD] -
-                  m->selves[*slot][BASE] * m->sides[HEAD].seconds / m->sides[BASE].seconds;
-    double expected = s->contrast.expected + s->contrast.excess / 2;
-    return q->load < 0.95 && fabs(change) < fmax(s->contrast.excess / 5, 3 * sqrt(2 * expected)) &&
-           s->contrast.excess > (1 - q->load) * expected / 2;
+    double change = 0, outside = 0, whole = 0;
+    for (const uint32_t *slot = s->slots.items; slot < s->slots.items + s->slots.count; slot++) {
+        const double *self = m->selves[*slot];
+        change += self[HEAD] - self[BASE] * m->sides[HEAD].seconds / m->sides[BASE].seconds;
+        outside += s->is_class || !m->class_of[*slot] || holds_classes(m, m->class_of[*slot])
+                       ? self[HEAD]
+                       : 0;
+        whole += self[HEAD];
+    }
+    return q->load < 0.95 && outside > whole / 2 &&
+           fabs(change) < fmax(s->contrast.excess / 5, 3 * sqrt(2 * whole)) &&
+           s->contrast.excess > (1 - q->load) * whole / 2;
 }
 
 void inquiry_judge(const struct inquiry *q, struct suspect *s)
@@ -78,9 +102,12 @@ void inquiry_judge(const struct inquiry *q, struct suspect *s)
 void inquiry_test(struct inquiry *q, struct suspect *s)
 {
     struct contrast_side sides[SIDES];
-    struct contrast_options options = {q->pod_noise, BUILD_NOISE, q->options->consecutive};
-    if (frame_is_runtime(q->model.outline->names[s->name]))
-        options.bias += RUNTIME_LOAD_NOISE * fabs(log(q->load));
+    struct contrast_options options = {q->pod_noise, BUILD_NOISE, 0, q->correlation,
+                                       q->options->consecutive};
+    struct bytes name = q->model.outline->names[s->name];
+    if (frame_is_runtime(name))
+        options.whim =
+            RUNTIME_LOAD_NOISE * fabs(log(q->load)) + (frame_schedules(name) ? SCHEDULER_NOISE : 0);
     model_gather(&q->model, s->slots, s->is_class, sides);
     s->is_tested = contrast_measure(sides, &options, &s->contrast);
     inquiry_judge(q, s);
@@ -92,7 +119,8 @@ static bool calibrate(struct inquiry *q)
     struct model *m = &q->model;
     uint32_t name_count = m->outline->name_count, pod_count = 0, cell_count = 0;
     double *noise = ARENA_ARRAY(q->scratch, double, name_count);
-    double pods[MAX_NOTABLE], cells[MAX_NOTABLE];
+    double pods[MAX_NOTABLE], cells[MAX_NOTABLE], correlations[MAX_NOTABLE];
+    uint32_t tested = 0;
     if (!noise)
         return false;
     for (struct suspect *s = q->selves + 1; s < q->selves + name_count; s++) {
@@ -103,6 +131,7 @@ static bool calibrate(struct inquiry *q)
         if (!s->is_tested)
             continue;
         noise[s->name] = sqrt(fmax(c->error * c->error - 2 * c->expected, 0)) / (c->expected + 1);
+        correlations[tested++] = c->correlation;
         /* With fewer samples a pod, sampling would hide the usual noise. */
         if (c->pod_variance >= 0 && c->expected > 2000.0 * m->sides[HEAD].pods)
             pods[pod_count++] = c->pod_variance;
@@ -111,6 +140,7 @@ static bool calibrate(struct inquiry *q)
     }
     if (pod_count >= 3)
         q->pod_noise = fmax(sqrt(median_of(pods, pod_count)), LEAST_POD_NOISE);
+    q->correlation = median_of(correlations, tested);
     q->dispersion = fmax(median_of(cells, cell_count), 1);
     double usual = q->pod_noise * sqrt(1.0 / m->sides[BASE].pods + 1.0 / m->sides[HEAD].pods);
     for (uint32_t name = 0; name < name_count; name++)
@@ -122,7 +152,7 @@ static bool calibrate(struct inquiry *q)
     if (!classes_find_steady(m, q->scratch, noise,
                              is_counted ? requests[HEAD].total / requests[BASE].total : time_scale))
         return false;
-    q->load = q->options->fixed_workload ? 1 : m->usual_scale / time_scale;
+    q->load = q->options->has_file ? 1 : m->usual_scale / time_scale;
     return true;
 }
 
@@ -179,8 +209,8 @@ static bool add_total(struct inquiry *q, struct suspect suspect)
     return VEC_PUSH(q->scratch, &q->totals, suspect);
 }
 
-/* Gives the sum of the shares of all that could have been tested. */
-static bool test_totals(struct inquiry *q, struct slot_list slots, double *shares)
+/* Adds up the doubt of all that could have been tested. */
+static bool test_totals(struct inquiry *q, struct slot_list slots, double *doubts)
 {
     const struct model *m = &q->model;
     bool *holds_class = ARENA_ARRAY(q->scratch, bool, m->outline->node_count);
@@ -195,7 +225,7 @@ static bool test_totals(struct inquiry *q, struct slot_list slots, double *share
         for (uint32_t i = 0; !calls_others && i < slots.count; i++)
             calls_others = m->outline->nodes[slots.items[i]].name != name;
         double share = calls_others ? share_of(q, slots) : 0;
-        *shares += share;
+        *doubts += doubt_of(share);
         if (calls_others && rough_excess(q, slots) >= q->least_excess / 2 &&
             !add_total(q, (struct suspect){name, true, .slots = slots, .weight = share}))
             return false;
@@ -203,7 +233,17 @@ static bool test_totals(struct inquiry *q, struct slot_list slots, double *share
     return true;
 }
 
-/* The scale of the class that grew least, of those that matter. */
+/* The scale of the other class that grew most, of those that matter. */
+static double greatest_other_scale(const struct model *m, const struct traffic_class *except)
+{
+    double greatest = 0;
+    for (const struct traffic_class *c = m->classes; c < m->classes + m->class_count; c++)
+        if (c != except && c->steady[BASE] >= 0.05 * m->sides[BASE].total)
+            greatest = fmax(greatest, c->scale);
+    return greatest > 0 ? greatest : INFINITY;
+}
+
+/* The same of the one that grew least. */
 static double least_class_scale(const struct model *m)
 {
     double least = INFINITY;
@@ -237,7 +277,7 @@ static bool test_classes(struct inquiry *q, struct slot_list slots)
                 slots.items[slots.count++] = slot;
         struct suspect s = {m->outline->nodes[c->node].name, true, true, .slots = slots,
                             .weight = share_of(q, slots)};
-        if (mix_held || (!c->is_handler && growth > 2.5)) {
+        if (mix_held || (!c->is_handler && c->scale > 2.5 * greatest_other_scale(m, c))) {
             if (!add_total(q, s))
                 return false;
             continue;
@@ -258,7 +298,7 @@ static bool test_classes(struct inquiry *q, struct slot_list slots)
  * The weights of all selves and totals add up to 1 at most. */
 static double self_weight(const struct inquiry *q, double share)
 {
-    return 0.6 * share + 0.1 / q->out->function_count;
+    return 0.5 * doubt_of(share) / q->self_doubts + 0.1 * share + 0.1 / q->out->function_count;
 }
 
 static int compare_evidence(const void *left, const void *right)
@@ -274,13 +314,15 @@ static bool consider(struct inquiry *q, struct suspect *s, double weight)
 }
 
 /* Benjamini and Hochberg's procedure, with weights. */
-static bool find_guilty(struct inquiry *q, double total_shares)
+static bool find_guilty(struct inquiry *q, double total_doubts)
 {
     for (struct suspect *s = q->selves + 1; s < q->selves + q->model.outline->name_count; s++)
         if (!consider(q, s, self_weight(q, s->weight)))
             return false;
     VEC_EACH(s, &q->totals)
-        if (!consider(q, s, 0.2 * s->weight / fmax(total_shares, 1) + 0.1 / q->out->function_count))
+        if (!consider(q, s,
+                      0.25 * doubt_of(s->weight) / fmax(total_doubts, doubt_of(1)) +
+                          0.05 / q->out->function_count))
             return false;
     SORT(q->guilty.items, q->guilty.count, compare_evidence);
     double least = 1;
@@ -331,7 +373,7 @@ static double find_detectable(const struct inquiry *q)
         double variance = q->dispersion * (cost + excess + 2 + cost * head / m->sides[BASE].total) +
                           pow(q->pod_noise * cost, 2) / m->sides[BASE].pods +
                           pow(q->pod_noise * (cost + excess), 2) / m->sides[HEAD].pods;
-        excess = fmin(deviations * sqrt(variance), 2 * head);
+        excess = fmin(deviations * sqrt(CAUTION * variance), 2 * head);
     }
     return excess < head ? fmax(excess / head, q->options->min_increase) : 0;
 }
@@ -363,7 +405,10 @@ static bool change_per_request(struct inquiry *q, struct interval *out, double *
     for (int side = 0; side < SIDES; side++)
         gather_requests(q, side, q->model.all_steady_cells, rows[side][0], rows[side][1],
                         &sides[side]);
-    struct contrast_options options = {COUNTER_NOISE, .consecutive = q->options->consecutive};
+    double load = request_scale(q) * q->model.sides[BASE].seconds / q->model.sides[HEAD].seconds;
+    struct contrast_options options = {
+        COUNTER_NOISE, q->options->has_file ? 0 : REQUEST_LOAD_NOISE * fabs(log(load)),
+        .consecutive = q->options->consecutive};
     if (!contrast_measure(sides, &options, &c) || !(c.expected - c.excess / 2 > 0))
         return false;
     double base = c.expected - c.excess / 2, margin = student_quantile(0.025, c.freedom) * c.error;
@@ -373,23 +418,58 @@ static bool change_per_request(struct inquiry *q, struct interval *out, double *
     return true;
 }
 
-/* A shift in the mix makes some class cheaper for each request. A slower machine makes none. */
+/* What the side's steady slots would cost if each pod were the median one, over what they do. */
+static double median_pod_scale(const struct model *m, int side)
+{
+    double rates[PANEL_MAX_PODS], whole = 0;
+    uint32_t count = 0, windows = m->sides[side].windows;
+    for (uint32_t pod = 0; pod < m->sides[side].pods; pod++) {
+        double cost = 0;
+        for (uint32_t w = 0; w < windows; w++)
+            cost += m->all_steady_cells[m->sides[side].first_cell + pod * windows + w];
+        whole += cost;
+        if (m->sides[side].pod_seconds[pod] > 0)
+            rates[count++] = cost / m->sides[side].pod_seconds[pod];
+    }
+    double median = median_of(rates, count);
+    return median > 0 ? median * m->sides[side].seconds / whole : 1;
+}
+
+/* A shift in the mix makes some class cheaper for each request, and a sick pod leaves the other
+ * pods as they were. A slower release does neither. */
+static bool judge_everything(struct inquiry *q, struct interval change, double p_value)
+{
+    const struct model *m = &q->model;
+    double steady = 0;
+    for (uint32_t i = 0; i < m->class_count; i++)
+        steady += m->classes[i].steady[HEAD];
+    double base = steady / (1 + change.value);
+    if (p_value >= 0.5 || base * change.value < q->least_excess ||
+        least_class_scale(m) / request_scale(q) - 1 < change.value / 2)
+        return true;
+    bool is_sure = p_value <= q->options->false_rate / 4;
+    if ((1 + change.value) * median_pod_scale(m, HEAD) / median_pod_scale(m, BASE) - 1 <
+        change.value / 2)
+        return !is_sure || inquiry_note(q, "Everything cost more in only a few of the pods, which "
+                                           "is no regression.");
+    if (!is_sure) {
+        /* The counter's own error must not leave every check undecided. */
+        q->out->undecided = fmax(q->out->undecided, base * change.low);
+        return true;
+    }
+    base *= m->quantum;
+    struct growth everything = {
+        0, {1, 1}, {base * change.value, base * change.low, base * change.high}, 4 * p_value};
+    return VEC_PUSH(q->arena, &q->out->growths, everything);
+}
+
 static bool test_everything(struct inquiry *q)
 {
     struct model *m = &q->model;
     struct interval change;
-    double p_value, steady = 0;
-    for (uint32_t i = 0; i < m->class_count; i++)
-        steady += m->classes[i].steady[HEAD];
-    if (change_per_request(q, &change, &p_value) && p_value <= q->options->false_rate / 4 &&
-        least_class_scale(m) / request_scale(q) - 1 >= change.value / 2) {
-        double base = steady / (1 + change.value) * m->quantum;
-        struct growth everything = {
-            0, {1, 1}, {base * change.value, base * change.low, base * change.high}, 4 * p_value};
-        if (everything.excess.value >= q->least_excess * m->quantum &&
-            !VEC_PUSH(q->arena, &q->out->growths, everything))
-            return false;
-    }
+    double p_value;
+    if (change_per_request(q, &change, &p_value) && !judge_everything(q, change, p_value))
+        return false;
     memset(m->is_steady, true, m->outline->node_count);
     model_tally(m);
     (void)change_per_request(q, &q->out->per_request, &p_value);
@@ -413,6 +493,9 @@ static bool inquire(struct inquiry *q)
     for (uint32_t name = 0; name < m->outline->name_count; name++)
         q->selves[name] = (struct suspect){name, .slots = m->slots_of_name[name],
                                            .weight = share_of(q, m->slots_of_name[name])};
+    for (uint32_t name = 1; name < m->outline->name_count; name++)
+        q->self_doubts += doubt_of(q->selves[name].weight);
+    q->self_doubts = fmax(q->self_doubts, doubt_of(1));
     out->function_count = MAX(m->outline->name_count - 1, 1);
     /* So that it is that share of the head without it. */
     q->least_excess =
@@ -422,9 +505,9 @@ static bool inquire(struct inquiry *q)
     test_selves(q);
     if (drop_improved(q))
         test_selves(q);
-    double total_shares = 0;
-    if (!moves_settle(q) || !test_totals(q, room, &total_shares) || !test_classes(q, room) ||
-        !find_guilty(q, total_shares) || !note_oddities(q) || !blame_assign(q) ||
+    double total_doubts = 0;
+    if (!moves_settle(q) || !test_totals(q, room, &total_doubts) || !test_classes(q, room) ||
+        !find_guilty(q, total_doubts) || !note_oddities(q) || !blame_assign(q) ||
         (request_scale(q) > 0 && !test_everything(q)))
         return false;
     SORT(out->growths.items, out->growths.count, compare_growths);

@@ -28,6 +28,7 @@ struct compare_options {
     bool consecutive;    /* The head begins where the base ends. */
     bool fixed_workload; /* Both sides did the same work, so no growth is put down to traffic. */
     struct request_count requests[SIDES];
+    bool has_file; /* Its time is not known, and so neither is the load. */
 };
 
 /* An estimate and its 95% interval. */

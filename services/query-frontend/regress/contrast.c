@@ -13,6 +13,8 @@
 #define WINDOW_PRIOR_FREEDOM 3.0
 /* The variance of cells has a floor from theory, and so is known at least this well. */
 #define CELL_FREEDOM 40.0
+#define CHANCE_CORRELATION 0.35
+#define DRIFT_CORRELATION 0.25
 #define MAX_CORRELATION 0.9
 
 /* The cells of one pod or one window, added up. */
@@ -167,18 +169,23 @@ static double cell_variance(const struct estimate *e, double margin_count)
     return freedom >= 4 ? squares / square(e->reference) * count / freedom : -1;
 }
 
-/* Neighbouring windows that are alike say less than their number. A short series understates its
- * own correlation, and a drift goes on across the boundary between the sides. */
-static double inflation_of(struct scatter windows)
+/* A short series understates its own correlation. */
+static double correlation_of(struct scatter windows)
 {
-    if (windows.count < 4)
-        return 2;
-    double correlation = windows.correlation + (1 + 3 * windows.correlation) / windows.count;
-    correlation = fmin(fmax(correlation, 0), MAX_CORRELATION);
+    return windows.count < 4 ? 1.0 / 3
+                             : windows.correlation + (1 + 3 * windows.correlation) / windows.count;
+}
+
+/* Neighbouring windows that are alike say less than their number. Two dozen tell their correlation
+ * so roughly that it is believed over the usual one only as far as it is beyond chance. */
+static double inflation_of(double own, double usual)
+{
+    double trust = fmin(fmax((own - CHANCE_CORRELATION) / 0.3, 0), 1);
+    double correlation = fmin(fmax(fmax(trust * own, usual), 0), MAX_CORRELATION);
     return (1 + correlation) / (1 - correlation);
 }
 
-static void measure_noise(struct estimate *e, double pod_noise)
+static void measure_noise(struct estimate *e, double pod_noise, double inflation)
 {
     struct scatter pods = scatter_of(e, e->pods, e->side->pods);
     struct scatter windows = scatter_of(e, e->windows, e->side->windows);
@@ -188,9 +195,11 @@ static void measure_noise(struct estimate *e, double pod_noise)
 
     double own = fmax(pods.variance - cell, 0), usual = square(pod_noise * e->ratio) * pods.share;
     double pod_freedom = pods.count - 1 + POD_PRIOR_FREEDOM;
-    double pod = fmax(own, (POD_PRIOR_FREEDOM * usual + (pods.count - 1) * own) / pod_freedom);
+    double pod = (POD_PRIOR_FREEDOM * usual + (pods.count - 1) * own) / pod_freedom;
+    /* Pods that differ by more than chance would make them are believed outright. */
+    if (own > (cell + usual) * (1 + 4 / sqrt(fmax(pods.count - 1, 1))))
+        pod = own;
 
-    double inflation = inflation_of(windows);
     double window = fmax(windows.variance - cell, 0) * inflation;
     double window_freedom = (windows.count - 1) / sqrt(inflation) + WINDOW_PRIOR_FREEDOM;
 
@@ -231,7 +240,7 @@ static void judge_shape(const struct estimate e[SIDES], bool consecutive, struct
     double quiet = fmin(head->window_variance, 2 * base->window_variance + square(growth / 4));
     out->faded = falls_short(edge_ratio(head, true, 3) - base->ratio, growth, quiet / 3, 1.5) ||
                  falls_short(edge_ratio(head, true, 1) - base->ratio, growth, quiet, 3);
-    out->gradual = consecutive &&
+    out->gradual = consecutive && out->correlation > DRIFT_CORRELATION &&
                    falls_short(edge_ratio(head, false, 2) - edge_ratio(base, true, 2), growth,
                                (base->window_variance + head->window_variance) / 2, 1.25) &&
                    !base->windows[base->side->windows - 1].is_odd && !head->windows[0].is_odd;
@@ -255,14 +264,18 @@ bool contrast_measure(const struct contrast_side sides[SIDES],
         add_up(e);
         if (!(e->reference > 0))
             return false;
-        measure_noise(e, options->pod_noise);
+        out->correlation += correlation_of(scatter_of(e, e->windows, e->side->windows)) / SIDES;
     }
+    for (struct estimate *e = both; e < both + SIDES; e++)
+        measure_noise(e, options->pod_noise, inflation_of(out->correlation, options->correlation));
     const struct estimate *base = &both[BASE], *head = &both[HEAD];
-    double variance = base->variance + head->variance + square(options->bias * base->ratio);
+    double variance = base->variance + head->variance + square(options->bias * base->ratio) +
+                      square(options->whim * head->ratio);
     out->excess = (head->ratio - base->ratio) * head->whole_reference;
     out->error = sqrt(variance) * head->whole_reference;
     out->freedom = square(variance) / (base->doubt + head->doubt);
     out->expected = (head->ratio + base->ratio) / 2 * head->whole_reference;
+
     out->pod_variance = mean_of_known(base->pod_variance, head->pod_variance);
     out->dispersion = mean_of_known(base->dispersion, head->dispersion);
     if (out->excess > 0)

@@ -25,7 +25,9 @@ struct contrast_side {
 struct contrast_options {
     double pod_noise; /* How far the ratio usually differs between pods, relative to itself. */
     double bias;      /* The same between sides, for causes that no amount of data averages out. */
-    bool consecutive; /* The head begins where the base ends. */
+    double whim;      /* The same, relative to the head, for causes that can multiply a cost. */
+    double correlation; /* The usual one of neighbouring windows. */
+    bool consecutive;   /* The head begins where the base ends. */
 };
 
 struct contrast {
@@ -39,7 +41,9 @@ struct contrast {
     bool faded;      /* The growth is gone by the head's end. */
     bool gradual;    /* It did not come at the boundary of consecutive sides. */
 
-    /* What was measured, for judging other quantities by. Negative where the grid cannot tell. */
+    /* What was measured, for judging other quantities by. The last two are negative where the grid
+     * cannot tell. */
+    double correlation;
     double pod_variance; /* As pod_noise, squared. */
     double dispersion;   /* The variance of cells, over what sampling alone would give. */
 };

@@ -11,6 +11,13 @@ static const char runtime_beginnings[] =
     "internal/sync. entry_SYSCALL do_syscall_ __x64_sys_ asm_ futex_ __futex epoll_ "
     "pthread_cond_ pthread_mutex_ __lll_lock";
 
+static const char scheduler_beginnings[] =
+    "runtime.futex runtime.usleep runtime.osyield runtime.procyield runtime.note runtime.mcall "
+    "runtime.schedule runtime.findRunnable runtime.stealWork runtime.park_m runtime.stopm "
+    "runtime.mPark runtime.startm runtime.wakep runtime.netpoll runtime.sysmon runtime.mstart "
+    "runtime.gopreempt_m runtime.gosched runtime.tgkill runtime.nanotime runtime.morestack "
+    "internal/runtime/syscall futex_ __futex epoll_ pthread_cond_";
+
 static const char go_packages[] =
     "archive bufio bytes cmp compress container context crypto database encoding errors fmt hash "
     "html image internal io iter log maps math mime net os path reflect regexp slices sort strconv "
@@ -42,6 +49,16 @@ bool frame_dispatches(struct bytes name)
 bool frame_is_runtime(struct bytes name)
 {
     return any_word(runtime_beginnings, name, bytes_has_prefix);
+}
+
+bool frame_schedules(struct bytes name)
+{
+    return any_word(scheduler_beginnings, name, bytes_has_prefix);
+}
+
+bool frame_interrupts(struct bytes name)
+{
+    return bytes_has_prefix(name, BYTES("runtime.asyncPreempt"));
 }
 
 bool frame_is_standard(struct bytes name)

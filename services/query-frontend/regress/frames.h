@@ -10,5 +10,11 @@ bool frame_dispatches(struct bytes name);
  */
 bool frame_is_runtime(struct bytes name);
 
-/* That, or a standard library: code that a release of the service seldom changes. */
+/* Of those, one that puts threads to sleep, wakes them or looks for work. */
+bool frame_schedules(struct bytes name);
+
+/* It does no work: a sample lands on it when its caller is interrupted, as on a busy machine. */
+bool frame_interrupts(struct bytes name);
+
+/* The runtime, or a standard library: code that a release of the service seldom changes. */
 bool frame_is_standard(struct bytes name);

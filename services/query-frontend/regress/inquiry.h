@@ -25,8 +25,10 @@ struct inquiry {
     struct model model;
     double pod_noise;
     double dispersion;
+    double correlation;
     double load; /* Each pod's work in the head, over that in the base. */
     double least_excess;
+    double self_doubts; /* The sum that weights are a part of. */
 
     struct suspect *selves; /* By name. */
     VEC(struct suspect) totals;
@@ -34,10 +36,10 @@ struct inquiry {
 };
 
 /* Sets its contrast and its p-value, which is 1 for a growth that does not count. */
-void inquiry_test(struct inquiry *inquiry, struct suspect *suspect);
-void inquiry_judge(const struct inquiry *inquiry, struct suspect *suspect);
+void inquiry_test(struct inquiry *q, struct suspect *suspect);
+void inquiry_judge(const struct inquiry *q, struct suspect *suspect);
 
-bool inquiry_note(struct inquiry *inquiry, const char *format, ...) PRINTF_LIKE(2) MUST_USE;
+bool inquiry_note(struct inquiry *q, const char *format, ...) PRINTF_LIKE(2) MUST_USE;
 
 static inline const char *inquiry_name(const struct inquiry *inquiry, uint32_t name)
 {
@@ -45,7 +47,7 @@ static inline const char *inquiry_name(const struct inquiry *inquiry, uint32_t n
 }
 
 /* Lowers the excess of the selves that gained what others lost. */
-bool moves_settle(struct inquiry *inquiry) MUST_USE;
+bool moves_settle(struct inquiry *q) MUST_USE;
 
 /* Turns the guilty into growths, counting each sample for one of them at most. */
-bool blame_assign(struct inquiry *inquiry) MUST_USE;
+bool blame_assign(struct inquiry *q) MUST_USE;

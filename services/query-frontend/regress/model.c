@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "common/base/clock.h"
+#include "services/query-frontend/regress/frames.h"
 
 #define USUAL_PERIOD_NS (10 * NS_PER_MS)
 #define HEAP_SAMPLE_BYTES (512 * KIB)
@@ -47,7 +48,22 @@ static double find_quantum(const struct panel panels[SIDES], const char *unit)
     return is_period ? fmin((double)divisor, 100 * NS_PER_MS) : fmin(least, USUAL_PERIOD_NS);
 }
 
-static void load_side(struct model *m, int side, const struct panel *panel)
+/* An interruption's samples are its caller's. A tip does not know its caller, and they then go to
+ * the root, which is never blamed. */
+static void find_owners(const struct outline *outline, uint32_t *owners)
+{
+    for (uint32_t i = 1; i < outline->node_count; i++) {
+        const struct outline_node *node = &outline->nodes[i];
+        if (owners[node->parent] != node->parent)
+            owners[i] = owners[node->parent];
+        else if (frame_interrupts(outline->names[node->name]))
+            owners[i] = node->is_tip ? 0 : node->parent;
+        else
+            owners[i] = i;
+    }
+}
+
+static void load_side(struct model *m, int side, const struct panel *panel, const uint32_t *owners)
 {
     for (uint32_t cell = 0; cell < panel->pod_count * panel->window_count; cell++) {
         const double *values =
@@ -57,13 +73,15 @@ static void load_side(struct model *m, int side, const struct panel *panel)
             if (!(values[slot] > 0))
                 continue;
             float samples = (float)(values[slot] / m->quantum);
-            m->cells[(size_t)slot * m->cell_count + m->sides[side].first_cell + cell] = samples;
-            m->selves[slot][side] += samples;
+            m->cells[(size_t)owners[slot] * m->cell_count + m->sides[side].first_cell + cell] +=
+                samples;
+            m->selves[owners[slot]][side] += samples;
             sum += samples;
         }
         m->sides[side].total += sum;
         m->sides[side].filled_cells += sum > 0;
         m->sides[side].seconds += values[panel->slot_count] / 1000;
+        m->sides[side].pod_seconds[cell / panel->window_count] += values[panel->slot_count] / 1000;
     }
     for (uint32_t slot = panel->slot_count; slot-- > 0;) {
         m->totals[slot][side] += m->selves[slot][side];
@@ -110,8 +128,9 @@ bool model_init(struct model *m, struct arena *arena, const struct outline *outl
     m->class_of = ARENA_ARRAY(arena, uint8_t, slot_count);
     m->is_steady = ARENA_ARRAY(arena, bool, slot_count);
     double *rows = ARENA_ARRAY(arena, double, (2 * MODEL_MAX_CLASSES + 3) * cell_count);
-    if (!m->cells || !m->selves || !m->totals || !m->class_of || !m->is_steady || !rows ||
-        !list_slots(m, arena))
+    uint32_t *owners = ARENA_ARRAY(arena, uint32_t, slot_count);
+    if (!owners || !m->cells || !m->selves || !m->totals || !m->class_of || !m->is_steady ||
+        !rows || !list_slots(m, arena))
         return false;
     m->cost = rows;
     m->reference = rows + cell_count;
@@ -119,8 +138,9 @@ bool model_init(struct model *m, struct arena *arena, const struct outline *outl
     m->own_cells = rows + (MODEL_MAX_CLASSES + 3) * cell_count;
     for (size_t i = 0; i < MODEL_MAX_CLASSES; i++)
         m->classes[i].steady_cells = rows + (3 + i) * cell_count;
+    find_owners(outline, owners);
     for (int side = 0; side < SIDES; side++)
-        load_side(m, side, &panels[side]);
+        load_side(m, side, &panels[side], owners);
     memset(m->is_steady, true, slot_count);
     m->usual_scale = (m->sides[HEAD].total + 1) / (m->sides[BASE].total + 1);
     model_tally(m);

@@ -38,6 +38,7 @@ struct model {
         uint32_t filled_cells;
         double total;
         double seconds; /* That its profiles cover, over all pods. */
+        double pod_seconds[PANEL_MAX_PODS];
     } sides[SIDES];
     uint32_t cell_count;
     float *cells;            /* Slot by slot. */

@@ -17,17 +17,25 @@
 #define SCAN_SPAN_NS (4 * NS_PER_HOUR)
 #define INTERVALS_PER_SCAN 6
 #define INTERVALS_PER_LEASE 3
+/* A lease that ends during a visit has frontends take turns at redoing each other's work. */
+#define SHORTEST_LEASE_NS (20 * NS_PER_SECOND)
 /* What has not lasted this long may be a process warming up, or a passing spike. */
 #define YOUNGEST_RELEASE_NS (5 * NS_PER_MINUTE)
 #define YOUNGEST_CHANGE_NS (30 * NS_PER_MINUTE)
 #define MAX_RELEASES 10
+/* How often a release's profiles double from YOUNGEST_RELEASE_NS to LOOKBACK_NS. Each look is a
+ * chance of a false alarm, so they share the rate. */
+#define LOOKS 8
 
 enum {
+    ROUNDS,
     VISITS,
     FINDINGS,
     SECONDS
 };
 static const struct metric metrics[] = {
+    [ROUNDS] = {"flarestack_regression_rounds_total", METRIC_COUNTER,
+                "Rounds of the background pass that ended, with work or without."},
     [VISITS] = {"flarestack_regression_visits_total",
                 METRIC_COUNTER,
                 "Services that the background pass read.",
@@ -134,7 +142,8 @@ static bool search_service(struct visit *v, struct api_call *call, bool scans, s
     selection.from_ns =
         call->now_ns -
         MIN(LOOKBACK_NS, call->limits.length_ns ? call->limits.length_ns : INT64_MAX);
-    v->search = (struct search){call, .min_increase = v->pass->regress->min_increase};
+    v->search =
+        (struct search){call, NULL, v->pass->regress->min_increase, COMPARE_FALSE_RATE / LOOKS};
     struct subject subjects[SEARCH_MAX_SUBJECTS];
     size_t count;
     if (!search_subjects(&v->search, &selection, "", subjects, &count, err))
@@ -234,7 +243,8 @@ static bool align_progress(struct pass *pass, const Meta__ListServicesResponse *
 
 static bool pass_tenant(struct pass *pass, struct err *err)
 {
-    int64_t began_ns = clock_now_ns(), lease_ns = INTERVALS_PER_LEASE * pass->interval_ns;
+    int64_t began_ns = clock_now_ns();
+    int64_t lease_ns = MAX(INTERVALS_PER_LEASE * pass->interval_ns, SHORTEST_LEASE_NS);
     if (!load_progress(pass, err))
         return false;
     /* A turn that reaches further was taken under a longer interval. */
@@ -301,6 +311,7 @@ static int64_t run_round(void *data, const atomic_bool *canceled)
             !pass_tenant(&pass, &err))
             log_warn(COMPONENT, "tenant %s: %s", pass.shelf.tenant, err.message);
     }
+    metric_add(&metrics[ROUNDS], 1, NULL);
     return regress->config->interval_ns;
 }
 

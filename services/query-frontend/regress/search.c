@@ -83,7 +83,7 @@ static struct trial trial_of(const struct search *s, const struct subject *subje
         .versions = {"", ""},
         .requests = s->requests,
         .min_increase = s->min_increase,
-        .false_rate = COMPARE_FALSE_RATE,
+        .false_rate = s->false_rate,
         .least_cells = LEAST_CELLS,
         .everything = &subject->selection,
     };
@@ -233,6 +233,19 @@ static bool refine(struct scan *scan, struct windows windows, struct onset onset
     return true;
 }
 
+static bool note_young_step(struct search *s, const struct outline *outline, uint32_t name,
+                            int64_t time_ns, struct err *err)
+{
+    char time[CLOCK_TEXT_BYTES];
+    struct bytes what = name ? outline->names[name] : BYTES("A request");
+    return add_note(s,
+                    arena_printf(s->call->arena,
+                                 "%.*s may have cost more since %.19sZ, which is too recent to "
+                                 "tell from a spike.",
+                                 BYTES_ARG(what), clock_format(time_ns, time)),
+                    err);
+}
+
 static bool find_moments(struct search *s, const struct subject *subject, struct time_range *range,
                          int64_t *moments, size_t *count, struct err *err)
 {
@@ -267,7 +280,10 @@ static bool find_moments(struct search *s, const struct subject *subject, struct
     for (size_t i = 0; i < onsets.count; i++) {
         if (!refine(&scan, windows, onsets.items[i], &moments[*count], err))
             return false;
-        *count += range->to_ns - moments[*count] >= least_head_ns;
+        if (range->to_ns - moments[*count] >= least_head_ns)
+            ++*count;
+        else if (!note_young_step(s, &scan.outline, onsets.items[i].name, moments[*count], err))
+            return false;
     }
     return true;
 }
@@ -336,9 +352,17 @@ static bool search_without_releases(struct search *s, const struct subject *subj
     if (!compare_at(s, subject, range, range.from_ns + (range.to_ns - range.from_ns) / 2, &outcome,
                     err))
         return false;
+    if (outcome.findings.count) {
+        outcome.comparison->verdict = API__VERDICT__VERDICT_TOO_LITTLE_DATA;
+        if (!add_note(s,
+                      arena_printf(s->call->arena,
+                                   "%s cost more in the second half of the range, but there is too "
+                                   "little data to find a lasting step.",
+                                   outcome.findings.items[0]->function),
+                      err))
+            return false;
+    }
     outcome.findings.count = 0;
-    if (outcome.comparison->verdict == API__VERDICT__VERDICT_REGRESSION)
-        outcome.comparison->verdict = API__VERDICT__VERDICT_PASS;
     return keep(s, &outcome, err);
 }
 
@@ -392,7 +416,7 @@ bool api_find_regressions(struct api_call *call, const Api__FindRegressionsReque
     struct search s = {call, in->requests,
                        in->min_increase > 0 ? in->min_increase
                                             : call->frontend->regress->min_increase,
-                       .longest_base_ns = SEARCH_SIDE_NS};
+                       COMPARE_FALSE_RATE, .longest_base_ns = SEARCH_SIDE_NS};
     struct subject subjects[SEARCH_MAX_SUBJECTS];
     size_t count;
     if (!requests_check(in->requests, err) ||

@@ -11,6 +11,7 @@ struct search {
     struct api_call *call;
     const Api__Requests *requests;
     double min_increase;
+    double false_rate;     /* Of each comparison. */
     int64_t least_head_ns; /* How long a change point must have lasted. 0 suits the range. */
     int64_t longest_base_ns;
 

@@ -173,11 +173,14 @@ static bool read_and_compare(struct hearing *h, struct api_call *call, struct er
     if (!has_profiles(h, BASE) || !has_profiles(h, HEAD))
         return explain_absence(h, has_profiles(h, BASE) ? HEAD : BASE, err);
 
-    h->options = (struct compare_options){
-        arena_string(call->arena, head->type.sample_unit), trial->min_increase, trial->false_rate,
-        .consecutive = !base->file && !head->file &&
-                       base->selection.range.to_ns <= head->selection.range.from_ns,
-        .fixed_workload = base->file && head->file};
+    h->options = (struct compare_options){arena_string(call->arena, head->type.sample_unit),
+                                          trial->min_increase,
+                                          trial->false_rate,
+                                          .consecutive = !base->file && !head->file &&
+                                                         base->selection.range.to_ns <=
+                                                             head->selection.range.from_ns,
+                                          .fixed_workload = base->file && head->file,
+                                          .has_file = base->file || head->file};
     if (!h->options.unit)
         return arena_error(call->arena, err);
     unsigned shared = base->file || head->file ? base->profilers | head->profilers

@@ -83,7 +83,7 @@ func scoreItems(items []item) {
 	defer stage("search scoreItems")()
 	rounds := 40
 	if slowRelease {
-		rounds = 160
+		rounds = 240
 	}
 	for i := range items {
 		score := items[i].Score + items[i].Price

@@ -34,7 +34,7 @@ func serve(arguments []string) error {
 			ApplicationName: "store",
 			ServerAddress:   *server,
 			Tags:            map[string]string{"version": *version, "pod": *pod},
-			UploadRate:      time.Second,
+			UploadRate:      3 * time.Second,
 			DisableGCRuns:   true,
 			ProfileTypes:    []pyroscope.ProfileType{pyroscope.ProfileCPU, pyroscope.ProfileAllocSpace},
 		})
