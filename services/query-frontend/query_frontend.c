@@ -6,6 +6,7 @@
 #include "services/query-frontend/frontend.h"
 #include "services/query-frontend/insight/cost.h"
 #include "services/query-frontend/pyroscope/routes.h"
+#include "services/query-frontend/regress/chore.h"
 #include "services/query-frontend/regress/regress.h"
 #include "services/query-frontend/symbols/symbols.h"
 #include "services/query-frontend/ui/ui.h"
@@ -17,6 +18,8 @@
 #define SYMBOLS_THREADS 8
 #define ASYNC_THREADS 2
 #define WAITING_ASYNC_QUERIES 16
+/* How long work that is stopping may wait for the metastore, which may be stopping too. */
+#define LAST_CALLS_NS (4 * NS_PER_SECOND)
 
 struct config {
     int64_t concurrency;
@@ -98,16 +101,28 @@ static void drain(void *state)
     regress_drain(self->regress);
 }
 
+static int64_t hang_up(void *metastore, const atomic_bool *canceled)
+{
+    metastore_client_cancel(metastore);
+    return NS_PER_HOUR;
+}
+
 static void stop(void *state)
 {
     struct frontend *self = state;
+    struct chore *last_calls = NULL;
+    struct err ignored;
     drain(self);
+    if (self->metastore &&
+        !chore_start("last-calls", hang_up, self->metastore, LAST_CALLS_NS, &last_calls, &ignored))
+        metastore_client_cancel(self->metastore);
     pool_free(self->query_pool);
     pool_free(self->quick_pool);
     pool_free(self->symbols_pool);
     pool_free(self->async_pool);
     regress_free(self->regress);
     engine_free(self->engine);
+    chore_free(last_calls);
     metastore_client_free(self->metastore);
     overrides_free(self->overrides);
     pthread_mutex_destroy(&self->retry_turn);

@@ -218,13 +218,16 @@ def test_tenants_take_turns_at_a_backend(launch, minio):
         answered.append(exchange.headers["X-Scope-OrgID"])
         exchange.relay(response)
 
-    proxy.inject(note)
+    def units_sent():
+        return sum(path.endswith("/Run") for _, path, _ in proxy.requests)
+
+    proxy.inject(note, path="/Run$")
     span = {"start": MONTH.from_ns // MS, "end": MONTH.to_ns // MS}
     with ThreadPoolExecutor(13) as pool:
         totals = []
         for tenant in ["greedy"] * 12 + ["modest"]:
             totals.append(pool.submit(cluster.client.as_tenant(tenant).total, **span))
-            wait_for(lambda: len(proxy.requests) == len(totals), "the unit to be sent")
+            wait_for(lambda: units_sent() == len(totals), "the unit to be sent")
         wait_for(lambda: cluster.backends[0].metric("flarestack_connections") > len(totals))
         gate.set()
         assert {total.result() for total in totals} == {12}
@@ -299,3 +302,16 @@ def test_a_replaced_pod_is_not_counted_twice(shared_serve, duration):
             found = ask(client, "GetSeries", hour, aggregation, stepNs=str(10 * MINUTE))
             assert found["series"][0]["values"] == [str(200 * MB)] * 6, aggregation
         shared_serve.settle()
+
+
+def test_a_frontend_stops_cleanly_while_its_background_work_waits_for_the_metastore(launch):
+    cluster = launch(
+        Cluster, metastores=1, flags={"query-frontend": ["--regression-interval", "100ms"]}
+    )
+    proxy = launch(FaultProxy, cluster.metastores[0].address)
+    command = cluster.frontend.command
+    command[command.index("--metastore") + 1] = proxy.address
+    cluster.frontend.restart()
+    rule = proxy.inject(stall, path="/ListTenants$")
+    wait_for(lambda: rule.hits, "a pass to begin")
+    assert cluster.frontend.stop() == 0
