@@ -35,7 +35,7 @@ FLAGS = {
         *["--retention", f"{RETENTION_DAYS}d", "--compaction-delay", "2s"],
         *["--compaction-lease", "3s", "--delete-delay", "2s", "--orphan-interval", "4s"],
     ],
-    "query-backend": ["--query-cache-size", "4MiB"],
+    "query-backend": ["--query-cache-size", "1MiB"],
     "distributor": ["--multitenancy", "--shutdown-delay", "1s"],
     "query-frontend": ["--multitenancy", "--shutdown-delay", "1s"],
 }

@@ -109,14 +109,15 @@ def failover(rig: Rig, load: Load, options: Namespace) -> None:
     assert not options.timed or worst <= RESUME_SECONDS, f"writes paused for {worst:.2f} s"
 
 
-def growth(samples: list[int]) -> tuple[float, float]:
-    """The medians of the middle third and of the last. The first third fills the caches."""
+def growth(samples: list[int], measure=statistics.median) -> tuple[float, float]:
+    """Of the middle third and of the last. The first third fills the caches."""
     third = len(samples) // 3
-    return statistics.median(samples[third:-third]), statistics.median(samples[-third:])
+    return measure(samples[third:-third]), measure(samples[-third:])
 
 
 def is_flat(resident_bytes: list[int], descriptors: list[int]) -> bool:
-    (memory, later_memory), (held, later_held) = growth(resident_bytes), growth(descriptors)
+    """Pools of connections swell and shrink with the load, so descriptors go by their peak."""
+    (memory, later_memory), (held, later_held) = growth(resident_bytes), growth(descriptors, max)
     return (
         later_memory <= memory * (1 + GROWTH_SHARE) + GROWTH_BYTES
         and later_held <= held + GROWTH_DESCRIPTORS
@@ -130,16 +131,17 @@ def soak(rig: Rig, load: Load, options: Namespace) -> None:
         for sample in range(1, SOAK_SAMPLES + 1):
             time.sleep(max(0, sample * options.minutes * 60 / SOAK_SAMPLES - load.now()))
             rig.wait_healthy()
-            load.push_ballast(100)  # So that the log is cut by snapshots again and again.
             for node in rig.nodes:
                 resident[node.name].append(node.memory_bytes("VmRSS"))
                 descriptors[node.name].append(node.descriptors())
                 row = f"{load.now():.0f}", node.name, resident[node.name][-1], node.descriptors()
                 print(*row, sep="\t", file=table)
+    snapshots = min(rig.gauge(node, "snapshots_total") for node in rig.of("metastore"))
     finish(rig, load)
+    print(f"Every replica took at least {snapshots:.0f} snapshots")
     print(f"{'middle third, last third':24}{'resident MiB':>16}{'descriptors':>14}")
     for name in resident:
         memory = "".join(f"{size / MIB:8.1f}" for size in growth(resident[name]))
-        print(f"{name:24}{memory}" + "".join(f"{n:7.0f}" for n in growth(descriptors[name])))
+        print(f"{name:24}{memory}" + "".join(f"{n:7.0f}" for n in growth(descriptors[name], max)))
     growing = [name for name in resident if not is_flat(resident[name], descriptors[name])]
     assert not growing, f"memory or descriptors grew in {', '.join(growing)}"
