@@ -201,8 +201,8 @@ def test_files_are_let_go_when_their_processes_have_ended(launch, serve, tmp_pat
             return any(os.path.realpath(fd) == str(program) for fd in descriptors.iterdir())
 
         descriptors = Path(f"/proc/{agent.pid}/fd")
-        subprocess.run(cgroup.command(program, "burn", 0), check=True)
-        wait_for(held, "the program to be opened")
+        with subprocess.Popen(cgroup.command(program, "waiting", 0), stdin=subprocess.PIPE):
+            wait_for(held, "the program to be opened")
         wait_for(lambda: not held(), "the program to be closed")
 
 

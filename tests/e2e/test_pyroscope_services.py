@@ -177,6 +177,7 @@ def test_state_outlives_the_frontend(launch):
     cluster.backends[0].kill()
     interrupted = start_async(client)
     assert cluster.frontend.stop() == 0
+    cluster.backends[0].start()
     cluster.frontend.start()
     assert finish_async(client, poll) == answer
     assert finish_async(client, interrupted)["async"]["status"] == "ASYNC_QUERY_STATUS_FAILURE"

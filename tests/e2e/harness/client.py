@@ -45,7 +45,9 @@ def request(address, method, path, body=None, headers=None, timeout=120):
         try:
             connection.request(method, path, body, headers or {})
         except (BrokenPipeError, ConnectionResetError):
-            pass  # A server may refuse a body, and say why, before it has all been sent.
+            # A server may refuse a body, and say why, before it has all been sent.
+            if not connection.sock:
+                raise
         reply = connection.getresponse()
         return Response(reply.status, reply.headers, reply.read())
     finally:

@@ -76,10 +76,12 @@ def check_go_program(launch, deployment, tmp_path, meanwhile=lambda: None):
         "goroutine:goroutine:count:goroutine:count": "main.takeTurns",
     }.items():
         wait_for_function(client, selector, type, function)
+    allocations = "memory:alloc_space:bytes:space:bytes"
+    wait_for_function(client, selector, allocations, "main.holdMemory", at_least=60 << 20)
     program.kill()
     assert "[ERROR]" not in program.log()
 
-    allocated = self_values(client.stacks(selector, "memory:alloc_space:bytes:space:bytes"))
+    allocated = self_values(client.stacks(selector, allocations))
     assert allocated["main.holdMemory"] == pytest.approx(64 << 20, rel=0.2)
 
     for type, function in {pprof.CPU: "hotFunction", pprof.INUSE_SPACE: "holdMemory"}.items():
