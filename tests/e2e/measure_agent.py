@@ -19,11 +19,6 @@ from harness.agent import Agent, Cgroup, workload
 from harness.deployments import Serve
 from harness.tools import ROOT, require
 
-parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--seconds", type=float, default=40, help="of each profiler's measurement")
-parser.add_argument("--pairs", type=int, default=9, help="of runs for throughput, off and on")
-options = parser.parse_args()
-
 CORES = len(os.sched_getaffinity(0))
 COPIES = (CORES + 7) // 8
 LANGUAGES = ["c", "c++", "rust", "go"]
@@ -88,11 +83,11 @@ def read_counters(agent, cgroup):
     return counters
 
 
-def measure_agent(agent, serve, cgroup):
+def measure_agent(agent, serve, cgroup, seconds):
     time.sleep(WARM_UP_SECONDS)
     with timing_bpf():
         before = read_counters(agent, cgroup)
-        time.sleep(options.seconds)
+        time.sleep(seconds)
         spent = read_counters(agent, cgroup) - before
     # The resident size counts the ring already.
     maps = [m for m in bpf_objects(agent.pid, "map") if m["map_type"] != BPF_MAP_TYPE_RINGBUF]
@@ -112,7 +107,7 @@ def measure_agent(agent, serve, cgroup):
     print(f"  {before['own']:.2f} s of CPU to start and for its first {WARM_UP_SECONDS} s")
 
 
-def measure_perf(folder, programs):
+def measure_perf(folder, programs, seconds):
     """It unwinds afterwards, in `perf script`. The agent's figure includes unwinding."""
     perf, data = require("perf"), folder / "perf.data"
     flags = f"-q -N -e cpu-clock -F {FREQUENCY} --call-graph dwarf -D -1 --control fd:0,1".split()
@@ -122,8 +117,8 @@ def measure_perf(folder, programs):
         record.stdin.write(b"enable\n")
         assert record.stdout.readline() == b"ack\n"
         before = cpu_seconds(record.pid)
-        time.sleep(options.seconds)
-        recording = (cpu_seconds(record.pid) - before) / options.seconds / CORES
+        time.sleep(seconds)
+        recording = (cpu_seconds(record.pid) - before) / seconds / CORES
         recording_bytes = peak_bytes(record.pid)
         record.send_signal(signal.SIGINT)
         record.wait()
@@ -132,7 +127,7 @@ def measure_perf(folder, programs):
         samples = script.stdout.read().count(b" cpu-clock")
         _, script.returncode, usage = os.wait4(script.pid, 0)
     assert script.returncode == 0 and samples, "perf recorded nothing"
-    unwinding = (usage.ru_utime + usage.ru_stime) / options.seconds / CORES
+    unwinding = (usage.ru_utime + usage.ru_stime) / seconds / CORES
     print(f"perf: {recording + unwinding:.3%} of the CPU, for {samples} samples")
     print(f"  {recording:.3%} and {recording_bytes / 1e6:.1f} MB to record")
     print(f"  {unwinding:.3%} and {usage.ru_maxrss * 1024 / 1e6:.1f} MB to unwind")
@@ -148,7 +143,7 @@ def throughput(cgroup):
     return rounds / (time.monotonic() - started)
 
 
-def measure_throughput(start_agent, cgroup, frequency):
+def measure_throughput(start_agent, cgroup, frequency, pairs):
     def watched():
         agent = start_agent(cgroup, "--frequency", frequency)
         rate = throughput(cgroup)
@@ -157,25 +152,35 @@ def measure_throughput(start_agent, cgroup, frequency):
 
     ratios = [
         watched() / throughput(cgroup) if pair % 2 else 1 / throughput(cgroup) * watched()
-        for pair in range(options.pairs)
+        for pair in range(pairs)
     ]
     print(f"throughput at {frequency} Hz over that with no agent:", end=" ")
     print(f"median {statistics.median(ratios):.3f}, {min(ratios):.3f} to {max(ratios):.3f}")
 
 
-with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=40, help="of each profiler's measurement")
+    parser.add_argument("--pairs", type=int, default=9, help="of runs for throughput, off and on")
+    options = parser.parse_args()
 
-    def launch(kind, *arguments):
-        return stack.enter_context(contextlib.closing(kind(Path(name), *arguments))).start()
+    with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
 
-    def start_agent(cgroup, *flags):
-        return launch(Agent, "--url", serve.url, "--cgroup", cgroup.path, *flags)
+        def launch(kind, *arguments):
+            return stack.enter_context(contextlib.closing(kind(Path(name), *arguments))).start()
 
-    serve = launch(Serve)
-    with Cgroup() as cgroup:
-        programs = start_mix(cgroup)
-        measure_agent(start_agent(cgroup), serve, cgroup)
-        measure_perf(Path(name), programs)
-    with Cgroup() as cgroup:
-        for frequency in [FREQUENCY, HIGH_FREQUENCY] if options.pairs else []:
-            measure_throughput(start_agent, cgroup, frequency)
+        def start_agent(cgroup, *flags):
+            return launch(Agent, "--url", serve.url, "--cgroup", cgroup.path, *flags)
+
+        serve = launch(Serve)
+        with Cgroup() as cgroup:
+            programs = start_mix(cgroup)
+            measure_agent(start_agent(cgroup), serve, cgroup, options.seconds)
+            measure_perf(Path(name), programs, options.seconds)
+        with Cgroup() as cgroup:
+            for frequency in [FREQUENCY, HIGH_FREQUENCY] if options.pairs else []:
+                measure_throughput(start_agent, cgroup, frequency, options.pairs)
+
+
+if __name__ == "__main__":
+    main()

@@ -95,6 +95,12 @@ def test_a_runtime_captures_frames_for_both_kinds_of_sample(guest):
         assert Recording(guest / name).time_ns(";outer;toy_builtin;inner;toy_leaf;") > 0
 
 
+def test_a_sleep_shows_its_duration_off_the_cpu(guest):
+    waited = Recording(guest / "waits.off-cpu.pb.gz")
+    assert waited.time_ns("do_nanosleep;.*__schedule$") == pytest.approx(1e9, rel=0.05), waited
+    assert "switched off" not in (guest / "waits.log").read_text()
+
+
 def test_only_reading_is_left_of_roots_capabilities(guest):
     permitted = int(re.search(r"CapPrm:\s+(\w+)", (guest / "capabilities").read_text())[1], 16)
     dac_read_search, sys_ptrace, syslog, bpf, checkpoint_restore = 2, 19, 34, 39, 40
