@@ -4,7 +4,10 @@
 
 #define PIECE_BYTES (64 * KIB)
 #define MAX_NAME_BYTES 256
-#define MAX_STRINGS_BYTES (64 * MIB)
+/* Reading a file holds up sampling. Node.js stays well below each of these. */
+#define MAX_STRINGS_BYTES (32 * MIB)
+#define MAX_MATCHED_NAMES 4096
+#define MAX_SYMBOLS (1u << 20)
 #define MAX_SEARCHED_BYTES (128 * MIB)
 #define MAX_FUNCTIONS (4u << 20)
 #define SYMBOL_BATCH 512
@@ -128,9 +131,9 @@ struct finding {
 };
 
 static void match_names(struct bytes piece, size_t end, uint64_t offset, struct bytes prefix,
-                        bool versions_only, struct finding *findings)
+                        bool versions_only, size_t *matched, struct finding *findings)
 {
-    for (size_t at = 0, next; at < end; at++) {
+    for (size_t at = 0, next; at < end && *matched < MAX_MATCHED_NAMES; at++, ++*matched) {
         next = bytes_find(bytes_slice(piece, at, SIZE_MAX), prefix);
         if (next == SIZE_MAX || (at += next) >= end)
             break;
@@ -150,13 +153,14 @@ static bool find_names(const struct elf_symbol_table *table, struct finding *fin
                        struct err *err)
 {
     uint8_t space[PIECE_BYTES + MAX_NAME_BYTES];
+    size_t matched = 0;
     for (uint64_t at = 0; at < MIN(table->strings_bytes, MAX_STRINGS_BYTES); at += PIECE_BYTES) {
         struct bytes piece = {space, MIN(sizeof space, table->strings_bytes - at)};
         if (!elf_read(table->file, table->strings_offset + at, space, piece.size, err))
             return false;
         size_t end = MIN(piece.size, PIECE_BYTES);
-        match_names(piece, end, at, BYTES("_ZN2v88internal7Version"), true, findings);
-        match_names(piece, end, at, BYTES("v8dbg_"), false, findings);
+        match_names(piece, end, at, BYTES("_ZN2v88internal7Version"), true, &matched, findings);
+        match_names(piece, end, at, BYTES("v8dbg_"), false, &matched, findings);
     }
     return true;
 }
@@ -166,7 +170,7 @@ static bool find_values(const struct elf_symbol_table *table, struct finding *fi
                         struct err *err)
 {
     struct elf_symbol symbols[SYMBOL_BATCH];
-    for (uint32_t first = 0; first < table->count; first += SYMBOL_BATCH) {
+    for (uint32_t first = 0; first < MIN(table->count, MAX_SYMBOLS); first += SYMBOL_BATCH) {
         uint32_t count = MIN(SYMBOL_BATCH, table->count - first);
         if (!elf_symbols_read(table, first, count, symbols, err))
             return false;
