@@ -19,6 +19,7 @@ from harness.processes import wait_for
 from harness.runtimes import (
     CUT,
     PROGRAMS,
+    Frame,
     check_hottest,
     check_split,
     frames,
@@ -66,14 +67,31 @@ def busy_command(folder):
     return [*node(), HERE / "compile.js", typescript(), "Infinity"]
 
 
-def inlined_together(taken):
-    """For each location, its functions from the outermost."""
+def physical_frames(taken):
+    """As frames(), but each item of a stack is a function with those that are inlined into it."""
     top = wire.parse(gzip.decompress(taken.path.read_bytes()))
-    names = {wire.last(f, 1): top[6][wire.last(f, 2)].decode() for f in map(wire.parse, top[5])}
-    return {
-        ";".join(names[wire.last(wire.parse(line), 1)] for line in reversed(location[4]))
+    functions = {
+        wire.last(f, 1): Frame(
+            *(top[6][wire.last(f, i)].decode() for i in (2, 4)), 0, wire.last(f, 5)
+        )
+        for f in map(wire.parse, top[5])
+    }
+    locations = {
+        wire.last(location, 1): tuple(
+            functions[wire.last(wire.parse(line), 1)] for line in reversed(location[4])
+        )
         for location in map(wire.parse, top[4])
     }
+    stacks = Counter()
+    for sample in map(wire.parse, top[2]):
+        stack = tuple(locations[i] for i in reversed(wire.integers(sample[1])))
+        stacks[stack] += wire.integers(sample[2])[0]
+    return stacks
+
+
+def inlined_together(taken):
+    chains = {chain for stack in physical_frames(taken) for chain in stack}
+    return {";".join(frame.function for frame in chain) for chain in chains}
 
 
 def check_whole(taken):
@@ -154,7 +172,7 @@ def test_each_kind_of_stack_is_read(tmp_path, version):
         "ends": main + "ends;spin",
         "collects": main + "collects;.*Heap::CollectGarbage",
         "awaits": r"^_start;.*;awaits;\(anonymous kinds.js:\d+\);repeat;spin",
-        "works": r"start_thread;.*Worker::Run;.*;repeat;works;spin",
+        "works": r"^(?!\[cut).*Worker::Run;.*;repeat;works;spin",
     }.items():
         assert taken.time_ns(expected) > 0.7 * taken.time_ns(f";{name}(;|$)") > 0, (name, taken)
 
@@ -280,29 +298,44 @@ def test_this_machines_own_node(tmp_path, launch):
         check_places(taken)
 
 
-@pytest.mark.matrix
-@every_version
-def test_the_hottest_functions_are_those_of_cpu_prof(tmp_path, version):
-    """Both watch the same run. Each sample counts for the innermost function of the library."""
-    flags = ["--cpu-prof", "--cpu-prof-dir", tmp_path, "--cpu-prof-name", "theirs.json"]
-    taken = record(tmp_path, *node(version), *flags, HERE / "compile.js", typescript(), 6)
-    check_whole(taken)
+def library_name(function, file, line):
+    anonymous = not function or function.startswith("(anonymous ")
+    return f"{'(anonymous)' if anonymous else function}:{line}" if "typescript" in file else ""
 
-    def name(function, file, line):
-        anonymous = not function or function.startswith("(anonymous ")
-        return f"{'(anonymous)' if anonymous else function}:{line}" if "typescript" in file else ""
 
-    ours = Counter()
-    for stack, value in frames(taken).items():
-        # Theirs shows the collector without the JavaScript that it interrupted.
-        if not any("Heap::CollectGarbage" in frame.function for frame in stack):
-            ours[";".join(name(f.function, f.file, f.start_line) for f in stack)] += value
-
-    profile = json.loads((tmp_path / "theirs.json").read_text())
+def shares_of_cpu_prof(path):
+    profile = json.loads(path.read_text())
     paths = {profile["nodes"][0]["id"]: ""}
     for entry in profile["nodes"]:
         call = entry["callFrame"]
-        paths[entry["id"]] += ";" + name(call["functionName"], call["url"], call["lineNumber"] + 1)
+        name = library_name(call["functionName"], call["url"], call["lineNumber"] + 1)
+        paths[entry["id"]] += ";" + name
         paths.update(dict.fromkeys(entry.get("children", []), paths[entry["id"]]))
-    theirs = Counter(paths[sample] for sample in profile["samples"])
-    check_hottest(self_shares(ours, bool), self_shares(theirs, bool))
+    return self_shares(Counter(paths[sample] for sample in profile["samples"]), bool)
+
+
+def shares_as_cpu_prof_counts(taken):
+    """It shows the collector without the JavaScript that it interrupted. And it shows inlined
+    functions in callers, but not in the code that is running."""
+    stacks = Counter()
+    for (*callers, running), value in physical_frames(taken).items():
+        stack = [frame for chain in [*callers, running[:1]] for frame in chain]
+        if not any("Heap::CollectGarbage" in frame.function for frame in stack):
+            stacks[";".join(library_name(f.function, f.file, f.start_line) for f in stack)] += value
+    return self_shares(stacks, bool)
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("inlining", ["default", "no-inlining"])
+@every_version
+def test_the_hottest_functions_are_those_of_cpu_prof(tmp_path, version, inlining):
+    """Both watch the same run. Each sample counts for the innermost function of the library."""
+    flags = ["--cpu-prof", "--cpu-prof-dir", tmp_path, "--cpu-prof-name", "theirs.json"]
+    if inlining != "default":
+        flags += ["--no-turbo-inlining", "--no-maglev-inlining"]
+    command = [*node(version), *flags, HERE / "parse.js", typescript(), 5]
+    taken = record(tmp_path, *command, frequency=999)
+    check_whole(taken)
+    theirs = shares_of_cpu_prof(tmp_path / "theirs.json")
+    assert max(theirs.values()) > 0.04  # In a flat profile, anything would agree.
+    check_hottest(shares_as_cpu_prof_counts(taken), theirs)
