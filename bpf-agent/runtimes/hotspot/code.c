@@ -201,7 +201,7 @@ static const struct hotspot_scope *scope_at(struct hotspot_vm *vm, const struct 
         uint64_t address = hotspot_word(vm->memory, blob->metadata + 8 * (raw.method - 1ull));
         const struct hotspot_method *method =
             address == blob->method ? blob->root.method : hotspot_current_method(vm, address);
-        if (!method)
+        if (!method || !hotspot_may_work(vm, method->lines.size))
             return NULL;
         unknown[count] = (struct hotspot_scope){
             method, .line = hotspot_line(method->lines, vm->layout.version, raw.bytecode)};
@@ -209,6 +209,9 @@ static const struct hotspot_scope *scope_at(struct hotspot_vm *vm, const struct 
     }
     while (count--) {
         unknown[count].caller = known;
+        unknown[count].depth = known ? known->depth + 1 : 0;
+        if (unknown[count].depth == HOTSPOT_MAX_INLINED)
+            return NULL;
         known = hotspot_cache_add(table, INTERN_KEY(keys[count]), &unknown[count], sizeof *known);
         if (!known)
             return NULL;
@@ -350,7 +353,8 @@ static struct hotspot_site site_of(const struct blob *blob)
 bool hotspot_site(struct hotspot_vm *vm, uint64_t address, bool interrupted,
                   struct hotspot_site *out)
 {
-    struct blob *blob = sampled_blob(vm, address);
+    struct blob *blob =
+        hotspot_may_work(vm, HOTSPOT_MAX_WITNESSES) ? sampled_blob(vm, address) : NULL;
     if (!blob)
         return false;
     if (interrupted && address >= blob->jumps && address < blob->jumps_end) {

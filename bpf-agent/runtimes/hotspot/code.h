@@ -9,6 +9,7 @@ struct hotspot_scope {
     const struct hotspot_method *method;
     const struct hotspot_scope *caller; /* What it was inlined into, or NULL. */
     uint32_t line;
+    uint32_t depth; /* How many callers it has. */
 };
 
 enum hotspot_code_kind {

@@ -20,7 +20,7 @@ void hotspot_frames_begin(struct hotspot_vm *vm, const struct raw_sample *sample
 {
     const size_t head_bytes = offsetof(struct hotspot_capture, witnesses);
     vm->sample_ns = (int64_t)sample->record.time_ns;
-    vm->witness_count = vm->witness_at = 0;
+    vm->witness_count = vm->witness_at = vm->work = 0;
     vm->anchor = (struct hotspot_anchor){0};
     if (payload.size < head_bytes)
         return;
@@ -323,7 +323,8 @@ static enum walk_result step_interpreted(const struct hotspot_frames *f, struct 
     if (method && walk->interrupted &&
         walk->registers[REGISTER_R13] - method->bytecodes < method->bytecode_count)
         bytecode = walk->registers[REGISTER_R13];
-    if (method && bytecode - method->bytecodes < method->bytecode_count)
+    if (method && bytecode - method->bytecodes < method->bytecode_count &&
+        hotspot_may_work(vm, method->lines.size))
         line = hotspot_line(method->lines, vm->layout.version, bytecode - method->bytecodes);
     push_method(f, method, line, false);
     *walk = caller;

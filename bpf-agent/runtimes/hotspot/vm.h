@@ -35,6 +35,7 @@ void *hotspot_cache_add(struct hotspot_table *table, struct bytes key, const voi
                         size_t size);
 
 #define HOTSPOT_MAX_ENTRIES 96
+#define HOTSPOT_MAX_WORK MIB
 
 /* Code with which the interpreter enters a method. */
 struct hotspot_entry {
@@ -58,7 +59,14 @@ struct hotspot_vm {
     size_t witness_count;
     size_t witness_at;
     struct hotspot_anchor anchor;
+    size_t work; /* In witnesses searched and bytes of lines decoded. */
 };
+
+/* False once the sample has taken far more than any real stack does. */
+static inline bool hotspot_may_work(struct hotspot_vm *vm, size_t amount)
+{
+    return (vm->work += amount) <= HOTSPOT_MAX_WORK;
+}
 
 static inline bool hotspot_is_code(const struct hotspot_vm *vm, uint64_t address)
 {

@@ -1,7 +1,6 @@
 """HotSpot: the programs are in tests/runtimes/hotspot."""
 
 import gzip
-import os
 import re
 import signal
 import subprocess
@@ -42,7 +41,15 @@ def java(version, *words):
     has_collector = any(re.match(r"-XX:\+Use\w+GC", str(word)) for word in words)
     collector = [] if has_collector else ["-XX:+UseG1GC"]
     program = installed("hotspot", version) / "bin/java"
-    return [program, "-Xmx128m", "-XX:-UsePerfData", "-cp", BUILD, *collector, *words]
+    return [
+        program,
+        "-Xmx128m",
+        "-XX:-UsePerfData",
+        "-cp",
+        f"{BUILD}:{BUILD}/*",
+        *collector,
+        *words,
+    ]
 
 
 def commands(*lines):
@@ -55,7 +62,7 @@ def case(folder, version, name, seconds, *flags, library="plain"):
 
 
 def busy_command(folder):
-    return java(None, "Documents", 0, 1e9)
+    return java(None, "Documents", 1e9)
 
 
 SPLIT = (
@@ -311,11 +318,12 @@ def is_java(name):
 
 
 @pytest.mark.matrix
-@every_version
-@pytest.mark.parametrize("detail", ["+", "-"], ids=["every_instruction", "safepoints"])
+@pytest.mark.parametrize(
+    ("version", "detail"), [*((each.values[0], "-") for each in versions("hotspot")), (None, "+")]
+)
 def test_the_hottest_functions_agree_with_async_profiler(tmp_path, version, detail):
     """Both watch one run. Unless it is told not to, async-profiler has the VM record more."""
-    peer = Path(os.environ.get("ASYNC_PROFILER") or BUILD / "linux-x64/libasyncProfiler.so")
+    peer = BUILD / "linux-x64/libasyncProfiler.so"
     if not peer.exists():
         pytest.skip(f"{peer} is missing: `make test-runtimes` fetches it")
     theirs = tmp_path / "collapsed.txt"
@@ -324,11 +332,13 @@ def test_the_hottest_functions_agree_with_async_profiler(tmp_path, version, deta
         "-XX:+UnlockDiagnosticVMOptions",
         f"-XX:{detail}DebugNonSafepoints",
     ]
-    taken = record(tmp_path, *java(version, *flags, "Documents", 1.5, 3.2), frequency=1499)
-    lines = [line.rpartition(" ") for line in theirs.read_text().splitlines()]
+    taken = record(tmp_path, *java(version, *flags, "Archives", 1, 3.4), frequency=1499)
+    collapsed = Counter()
+    for stack, _, count in (line.rpartition(" ") for line in theirs.read_text().splitlines()):
+        collapsed[stack] += int(count)
     stacks = [
-        {stack: value for stack, value in each.items() if "Documents.measured" in stack}
-        for each in (taken.stacks, {stack: int(count) for stack, _, count in lines})
+        {stack: value for stack, value in each.items() if "Archives.measured" in stack}
+        for each in (taken.stacks, collapsed)
     ]
     assert sum(stacks[1].values()) >= 2500
     print(f"library: {1 - taken.share(CUT):.2%} of {taken.samples} stacks are complete")

@@ -8,7 +8,7 @@ import javax.xml.transform.TransformerFactory;
 import javax.xml.transform.dom.DOMSource;
 import javax.xml.transform.stream.StreamResult;
 
-/** Documents WARM_SECONDS SECONDS: reads and writes XML, with the JDK's Xerces and Xalan. */
+/** Documents SECONDS: reads and writes XML, with the JDK's Xerces and Xalan. */
 public final class Documents {
     static byte[] orders() {
         StringBuilder text = new StringBuilder("<orders>");
@@ -34,12 +34,7 @@ public final class Documents {
         }
     }
 
-    static void measured(double seconds) throws Exception {
-        convert(seconds);
-    }
-
     public static void main(String[] arguments) throws Exception {
         convert(Double.parseDouble(arguments[0]));
-        measured(Double.parseDouble(arguments[1]));
     }
 }

@@ -1,7 +1,7 @@
 # The classes run on every version. Debian's JDK builds them.
 HOTSPOT_JDK := $(TOOLS_DIR)/runtimes/hotspot/17-debian
 HOTSPOT_BUILD := build/workloads/hotspot
-ASYNC_PROFILER := tools.profiler:async-profiler:4.1
+HOTSPOT_JARS := tools.profiler:async-profiler:4.1 org.apache.commons:commons-compress:1.21
 
 $(HOTSPOT_BUILD)/Cases.class: $(wildcard tests/runtimes/hotspot/*.java)
 	$(call say,JAVA,$@)
@@ -14,8 +14,8 @@ $(HOTSPOT_BUILD)/libplain.so $(HOTSPOT_BUILD)/libbare.so: tests/runtimes/hotspot
 $(HOTSPOT_BUILD)/linux-x64/libasyncProfiler.so:
 	$(call say,MAVEN,$@)
 	$(Q)scripts/deps install hotspot
-	$(Q)mvn -B -q dependency:copy -Dartifact=$(ASYNC_PROFILER) -Dmdep.stripVersion \
-	    -DoutputDirectory=$(HOTSPOT_BUILD)
+	$(Q)for jar in $(HOTSPOT_JARS); do mvn -B -q dependency:copy -Dartifact=$$jar \
+	    -Dmdep.stripVersion -DoutputDirectory=$(HOTSPOT_BUILD) || exit; done
 	$(Q)cd $(HOTSPOT_BUILD) && $(HOTSPOT_JDK)/bin/jar xf async-profiler.jar linux-x64
 
 ifneq ($(filter hotspot,$(or $(R),hotspot)),)
