@@ -225,6 +225,18 @@ def test_counts_of_requests_show_everything_slowing_alike(server):
     assert (diff["base_scale"], diff["head_scale"]) == (1 / 1000, 1 / 2000)
 
 
+def test_the_releases_of_weeks_are_read_from_sums(server):
+    start = ago(20 * DAY) // DAY * DAY
+    send(server.client, "weeks", SHOP, start, version="1")
+    send(server.client, "weeks", SHOP, start + 9 * DAY + 70 * MINUTE, version="2")
+    send(server.client, "weeks", SHOP, start + 12 * DAY, version="2")
+    server.settle()
+    answer = call(server.client, "ListReleases", selection={"service": "weeks", "fromNs": 1})
+    found = [(r["version"], int(r["firstNs"]), r.get("isNew")) for r in answer["releases"]]
+    assert found == [("1", start, None), ("2", start + 9 * DAY + HOUR, True)]
+    assert int(answer["stats"]["sums"]) > 0
+
+
 @pytest.mark.parametrize(
     ("fields", "words"),
     [

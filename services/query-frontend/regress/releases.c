@@ -4,8 +4,11 @@
 #include "common/profile/grid.h"
 #include "services/query-frontend/engine/plan.h"
 #include "services/query-frontend/regress/regress.h"
+#include "services/query-frontend/v1/steps.h"
 
 #define STEPS 2000
+/* From this long, an hour is too little to see on a chart, and whole hours are read from sums. */
+#define BY_HOURS_NS (7 * NS_PER_DAY)
 /* What a lone profile is taken to cover. */
 #define USUAL_GAP_NS (10 * NS_PER_SECOND)
 
@@ -36,8 +39,8 @@ bool source_keep_profiler(struct source *source, unsigned profiler, struct err *
 }
 
 /* The index knows roughly where the profiles are, which makes the steps finer. */
-static bool load_series(struct source *source, struct text_list group_by, struct series_result *out,
-                        int64_t *step_ns, struct err *err)
+static bool load_series(struct source *source, struct text_list group_by, bool for_chart,
+                        struct series_result *out, int64_t *step_ns, struct err *err)
 {
     struct source narrow = *source;
     struct catalog catalog;
@@ -55,9 +58,13 @@ static bool load_series(struct source *source, struct text_list group_by, struct
         return true;
     int64_t steps = MIN(source->call->frontend->engine_config.max_points, STEPS);
     *step_ns = (range.to_ns - range.from_ns - 1) / steps + 1;
+    int64_t origin_ns = range.from_ns;
+    if (for_chart && range.to_ns - range.from_ns >= BY_HOURS_NS && steps > 1) {
+        *step_ns = steps_round(range, (uint64_t)steps - 1, NS_PER_HOUR);
+        origin_ns = 0;
+    }
     narrow.selection.range = range;
-    if (!source_series(&narrow, (struct series_options){range.from_ns, *step_ns, group_by}, out,
-                       err))
+    if (!source_series(&narrow, (struct series_options){origin_ns, *step_ns, group_by}, out, err))
         return false;
     source->type.kind = narrow.type.kind;
     source->profilers = narrow.profilers;
@@ -68,7 +75,7 @@ static bool load_series(struct source *source, struct text_list group_by, struct
 static struct time_range range_of(const struct source *source, const struct time_series *series,
                                   int64_t step_ns)
 {
-    return (struct time_range){series->points[0].time_ns,
+    return (struct time_range){MAX(series->points[0].time_ns, source->selection.range.from_ns),
                                MIN(series->points[series->point_count - 1].time_ns + step_ns,
                                    source->selection.range.to_ns)};
 }
@@ -78,7 +85,7 @@ bool activity_load(struct source *source, struct activity *out, struct err *err)
     struct series_result result;
     int64_t step_ns;
     *out = (struct activity){.gap_ns = USUAL_GAP_NS};
-    if (!load_series(source, (struct text_list){0}, &result, &step_ns, err))
+    if (!load_series(source, (struct text_list){0}, false, &result, &step_ns, err))
         return false;
     if (!result.count)
         return true;
@@ -160,7 +167,8 @@ static void put_in_order(struct releases *all)
     }
 }
 
-bool releases_load(struct source *source, const char *label, struct releases *out, struct err *err)
+static bool load(struct source *source, const char *label, bool for_chart, struct releases *out,
+                 struct err *err)
 {
     struct arena *arena = source->call->arena;
     struct bytes named = bytes_of(label);
@@ -169,7 +177,7 @@ bool releases_load(struct source *source, const char *label, struct releases *ou
     struct series_result result;
     struct intern versions = {.arena = arena};
     *out = (struct releases){0};
-    if (!load_series(source, labels, &result, &out->step_ns, err))
+    if (!load_series(source, labels, for_chart, &result, &out->step_ns, err))
         return false;
     out->label = choose_label(labels, &result);
     if (!(out->items = ARENA_ARRAY(arena, struct release, result.count)))
@@ -191,6 +199,11 @@ bool releases_load(struct source *source, const char *label, struct releases *ou
     out->count = versions.keys.count;
     put_in_order(out);
     return true;
+}
+
+bool releases_load(struct source *source, const char *label, struct releases *out, struct err *err)
+{
+    return load(source, label, false, out, err);
 }
 
 double release_cost(const struct release *release, struct time_range range)
@@ -218,7 +231,7 @@ bool api_list_releases(struct api_call *call, const Api__ListReleasesRequest *in
     summed.aggregation = API__AGGREGATION__AGGREGATION_SUM;
     source.asked = &summed;
     source.aggregation = AGGREGATE_SUM;
-    if (!releases_load(&source, in->version_label, &releases, err))
+    if (!load(&source, in->version_label, true, &releases, err))
         return false;
     out->version_label = api_text(releases.label);
     out->n_releases = releases.count;
