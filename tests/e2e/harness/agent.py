@@ -178,7 +178,9 @@ class Cgroup:
         for pid in self.pids():
             with contextlib.suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-        wait_for(lambda: not self.pids(), "the cgroup to empty")
+        # A process leaves cgroup.procs before its last thread has gone.
+        events = self.path / "cgroup.events"
+        wait_for(lambda: "populated 0" in events.read_text(), "the cgroup to empty")
         self.path.rmdir()
 
     def pids(self):
