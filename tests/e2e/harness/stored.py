@@ -67,14 +67,16 @@ class Row:
 @dataclass
 class Sum:
     group: int
-    whole: bool
-    labelled: bool
+    flags: int
     rows: int
     range: tuple
     series: list
     totals: list
     values: Counter  # By names, labels and column.
     weighted: Counter
+
+    whole = property(lambda self: bool(self.flags & 1))
+    labelled = property(lambda self: bool(self.flags & 2))
 
 
 def signed(value):
@@ -87,7 +89,7 @@ def unzigzag(value):
 
 class Stream:
     def __init__(self, data=b""):
-        self.data, self.at = data, 0
+        self.data, self.at, self.codec = data, 0, None
 
     def __bool__(self):
         return self.at < len(self.data)
@@ -142,6 +144,7 @@ def read_page(data):
             content = page.take(stored_size)
             streams.append(Stream(zstandard.decompress(content, size) if codec else content))
             assert len(streams[-1].data) == size
+            streams[-1].codec = codec
         assert not page
     return streams + [Stream() for _ in range(16)]
 
@@ -168,12 +171,13 @@ def names_of(sample):
 
 
 class Dataset:
-    """Has `service`, `groups` of (type ID, kind), `series`, `rows` and `sums`."""
+    """Has `service`, `groups` of (type ID, kind), `series`, `rows` and `sums`. Its `pages` are
+    pairs of a heading in the manual and streams."""
 
     def __init__(self, data, head_size):
         body = 4 + int.from_bytes(data[:4], "little")
         directory = read_page(data[4:body])
-        self._body, self._streams, self._ends = data[body:], list(directory), Counter()
+        self._body, self.pages, self._ends = data[body:], [("Directory", directory)], Counter()
         head = directory[0]
         assert head.uv() == 1
         self.service = head.text()
@@ -184,11 +188,11 @@ class Dataset:
         ]
         labels, names, tree, frames, ways = (head.place(self._ends, 0) for _ in range(head.uv()))
         assert body + sum(labels) <= head_size
-        self._read_labels(self._page(labels))
-        self._names = [decode_name(name) for name in sorted_strings(self._page(names))]
-        self._read_tree(self._page(tree), nodes)
-        self._read_frames(self._page(frames))
-        self._read_variants(self._page(ways))
+        self._read_labels(self._page("Labels", labels))
+        self._names = [decode_name(name) for name in sorted_strings(self._page("Names", names))]
+        self._read_tree(self._page("Tree", tree), nodes)
+        self._read_frames(self._page("Frames", frames))
+        self._read_variants(self._page("Variants", ways))
         assert sum(map(len, self._variants)) == variants
 
         self.rows, self.sums = [], []
@@ -202,11 +206,12 @@ class Dataset:
         while directory[3]:
             build_id = directory[3].text()
             self.coarse[build_id] = directory[3].uv()
-        assert not any(self._streams), "a stream has bytes that the format does not explain"
+        unread = [heading for heading, streams in self.pages if any(streams)]
+        assert not unread, "a stream has bytes that the format does not explain"
 
-    def _page(self, place):
+    def _page(self, heading, place):
         streams = read_page(self._body[place[0] : sum(place)])
-        self._streams += streams
+        self.pages.append((heading, streams))
         return streams
 
     def _read_labels(self, page):
@@ -291,7 +296,8 @@ class Dataset:
     def _read_chunk(self, entry):
         group, count, sample_count = entry.uv(), entry.uv(), entry.uv()
         (start, end), series = entry.range(self.range[0]), entry.list()
-        page, samples, ways, extras = (self._page(entry.place(self._ends, k)) for k in range(1, 5))
+        headings = "Rows", "Samples", "Variant numbers", "Extras"
+        page, samples, ways, extras = (self._page(h, entry.place(self._ends, h)) for h in headings)
         types = [type_id for type_id, _ in self.groups[group]]
         fields = [list(accumulate(page[i].sv() for _ in range(count))) for i in range(6)]
         fields[1] = [start + offset for offset in accumulate(fields[1])]
@@ -321,8 +327,8 @@ class Dataset:
         group, flags, rows, count = (entry.uv() for _ in range(4))
         columns = self.groups[group]
         covers = entry.range(self.range[0]), entry.list(), [entry.sv() for _ in columns]
-        total = Sum(group, bool(flags & 1), bool(flags & 2), rows, *covers, Counter(), Counter())
-        page = self._page(entry.place(self._ends, "sums"))
+        total = Sum(group, flags, rows, *covers, Counter(), Counter())
+        page = self._page("Samples", entry.place(self._ends, "sums"))
         for node, labels, values in self._read_samples(page, count, len(columns)):
             for column, value in enumerate(values):
                 key = self._paths[node], labels, column
