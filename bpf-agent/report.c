@@ -85,7 +85,7 @@ static const struct metric metrics[] = {
                     METRIC_COUNTER,
                     "Profiles that were not queued: relabeled, bad_tenant, unknown_pod or failed.",
                     {"reason"}},
-    [RULES_VALID] = {"flarestack_agent_relabel_config_valid", METRIC_GAUGE,
+    [RULES_VALID] = {"flarestack_agent_relabel_config_ok", METRIC_GAUGE,
                      "0 while --relabel-config is broken, and earlier rules apply."},
 };
 

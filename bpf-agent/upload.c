@@ -30,7 +30,7 @@
 static const struct metric uploads = {"flarestack_agent_symbol_uploads_total",
                                       METRIC_COUNTER,
                                       "Files offered to the server: stored, not_wanted or failed.",
-                                      {"outcome"}};
+                                      {"result"}};
 
 /* A binary of one tenant. */
 struct known {

@@ -237,7 +237,7 @@ static void put_json(const struct tokens *tokens, struct buffer *out)
         }
         buffer_text(out, "],\"created\":");
         json_put_string(out, bytes_of(token->created));
-        buffer_text(out, ",\"tokenFile\":");
+        buffer_text(out, ",\"token_file\":");
         json_put_string(out, bytes_of(token->file));
         buffer_byte(out, '}');
     }

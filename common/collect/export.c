@@ -53,7 +53,7 @@ static const struct metric metrics[] = {
                   {"tenant"}},
     [DROPPED] = {"flarestack_export_dropped_profiles_total",
                  METRIC_COUNTER,
-                 "Profiles that were given up.",
+                 "Profiles that were given up: queue_full, rejected, damaged or memory.",
                  {"tenant", "reason"}},
     [QUEUED] = {"flarestack_export_queued_profiles", METRIC_GAUGE, "Profiles yet to be accepted."},
     [QUEUED_BYTES] = {"flarestack_export_queued_bytes", METRIC_GAUGE, "Their size.", {"place"}},

@@ -20,10 +20,11 @@
 static_assert(sizeof(struct rpc_progress) <= sizeof((struct rpc_call *)0)->progress,
               "rpc_call.progress is too small");
 
-static const struct metric attempts_metric = {"flarestack_rpc_attempts_total",
-                                              METRIC_COUNTER,
-                                              "Attempts to call another service, by outcome.",
-                                              {"service", "code"}};
+static const struct metric attempts_metric = {
+    "flarestack_rpc_attempts_total",
+    METRIC_COUNTER,
+    "Attempts to call another service. A slow peer that is checked for life answers not_found.",
+    {"service", "code"}};
 
 static bool decode_reply(const struct peers *peers, struct rpc_call *call, struct err *err)
 {

@@ -12,7 +12,7 @@
 const struct metric server_metrics[] = {
     [SERVER_REQUESTS] = {"flarestack_requests_total",
                          METRIC_COUNTER,
-                         "Requests answered, by route and outcome.",
+                         "Requests answered. Under serve, calls between services count too.",
                          {"route", "code"},
                          2000},
     [SERVER_REQUEST_SECONDS] = {"flarestack_request_seconds",

@@ -20,7 +20,7 @@
 #define TLS_1_2_SUITES "ECDHE+AESGCM:ECDHE+CHACHA20"
 
 static const struct metric metrics[] = {
-    {"flarestack_tls_certificate_expiry_seconds", METRIC_GAUGE,
+    {"flarestack_tls_certificate_expiry_timestamp_seconds", METRIC_GAUGE,
      "When the certificate in use expires, in Unix time."},
 };
 

@@ -41,7 +41,7 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has a mistake in a file for access: {{ $labels.kind }}."
       - alert: FlarestackCertificateExpiring
-        expr: (flarestack_tls_certificate_expiry_seconds > 0) - time() < 7 * 86400
+        expr: (flarestack_tls_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
         for: 15m
         labels: {severity: warning}
         annotations:

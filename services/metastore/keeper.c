@@ -25,10 +25,11 @@ enum {
     FAILURES
 };
 static const struct metric metrics[] = {
-    [FAILURES] = {"flarestack_metastore_chore_failures_total",
-                  METRIC_COUNTER,
-                  "Rounds of the leader's background work that failed.",
-                  {"chore"}},
+    [FAILURES] =
+        {"flarestack_metastore_chore_failures_total",
+         METRIC_COUNTER,
+         "Failed rounds of the leader's work: standing, retention, orphans, records or tenants.",
+         {"chore"}},
 };
 
 struct keeper {

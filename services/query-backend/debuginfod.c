@@ -76,7 +76,7 @@ static size_t on_data(char *data, size_t one, size_t size, void *context)
     if (status != 200)
         return 0;
     if (size > most_bytes - d->size_bytes)
-        return err_set(&d->err, ERR_LIMIT, "it is larger than %s; see --debuginfod-max-size",
+        return err_set(&d->err, ERR_LIMIT, "it is larger than %s; see --max-debuginfod-size",
                        SIZE_TEXT(most_bytes));
     for (size_t done = 0, step; done < size; done += step) {
         size_t held = d->size_bytes % SYMBOL_PART_BYTES;

@@ -45,7 +45,7 @@ static const struct flag flags[] = {
     {"debuginfod", FLAG_LIST(struct config, debuginfod), NULL,
      "Servers to fetch the symbols from that queries lack. Every tenant gets what they have.",
      "URL"},
-    {"debuginfod-max-size", FLAG_SIZE(struct config, debuginfod_bytes), "1GiB",
+    {"max-debuginfod-size", FLAG_SIZE(struct config, debuginfod_bytes), "1GiB",
      "The largest file to fetch from them."},
 };
 

@@ -15,8 +15,8 @@ tests:
       - {series: 'flarestack_requests_waiting{instance="b"}', values: 0 90 0x12 3x25}
       - {series: 'flarestack_overrides_reload_ok{instance="b"}', values: 1x15 0x25}
       - {series: 'flarestack_access_files_ok{instance="b", kind="tokens"}', values: 1x15 0x25}
-      - {series: 'flarestack_tls_certificate_expiry_seconds{instance="b"}', values: 605700x40}
-      - {series: 'flarestack_tls_certificate_expiry_seconds{instance="without TLS"}', values: 0x40}
+      - {series: 'flarestack_tls_certificate_expiry_timestamp_seconds{instance="b"}', values: 605700x40}
+      - {series: 'flarestack_tls_certificate_expiry_timestamp_seconds{instance="without TLS"}', values: 0x40}
       - {series: 'flarestack_bucket_requests_total{operation="put"}', values: 0+100x40}
       - {series: 'flarestack_bucket_failures_total{operation="put"}', values: 0+5x15 125+50x25}
     promql_expr_test:

@@ -62,7 +62,7 @@ def test_every_listener_speaks_tls_and_nothing_else(launch, authority, tmp_path)
     grpc_push(otlp, authority, pprof.write({"main;other": 3}), root)
     assert admin.stacks() == {"main;http": 1, "main;grpc": 2, "main;other": 3}
     shown = https(serve.context, metrics, "GET", "/metrics").check().text
-    assert "flarestack_tls_certificate_expiry_seconds 1" in shown
+    assert "flarestack_tls_certificate_expiry_timestamp_seconds 1" in shown
     assert f"listening on https://{serve.address}" in serve.log()
     for address in [serve.address, otlp, metrics]:
         plain = client.request(address, "GET", "/metrics", None, bearer(root))

@@ -69,7 +69,7 @@ def test_a_file_in_another_layout_is_edited_too(tokens):
     tokens.create("read", name="c")
     tokens.revoke("a")
     listed = json.loads(tokens.run("list", "--output", "json").stdout)["tokens"]
-    assert [(t["name"], t["tokenFile"]) for t in listed] == [("b", "é"), ("c", "")]
+    assert [(t["name"], t["token_file"]) for t in listed] == [("b", "é"), ("c", "")]
 
 
 def test_tokens_made_at_once_are_all_kept(tokens):

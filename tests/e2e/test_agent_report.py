@@ -100,7 +100,7 @@ def test_rules_choose_tenants_and_follow_their_file(launch, node):
         logged = agent.log().count("keeping the earlier")
         replace_file(node.rules, broken)
         wait_for(lambda n=logged: agent.log().count("keeping the earlier") > n)
-    assert agent.metric("flarestack_agent_relabel_config_valid") == 0
+    assert agent.metric("flarestack_agent_relabel_config_ok") == 0
     agent.signal(signal.SIGHUP)
     node.relabel(*rules, {"target_label": "round", "replacement": "2"})
     series_of(reds, executable="red", round="2")
@@ -218,7 +218,7 @@ def test_uploads_bring_inlining_to_the_tenant_that_ran_the_binary(launch, node):
         return any("burn;spin" in stack for stack in serve.client.as_tenant(tenant).stacks())
 
     wait_for(lambda: is_inlined("whole") and is_inlined("linked"), "the uploads to be used")
-    assert agent.metric(UPLOADS, outcome="failed") == 1
+    assert agent.metric(UPLOADS, result="failed") == 1
     assert serve.client.as_tenant("bare").stacks() and not is_inlined("bare")
     sent = [h["X-Scope-OrgID"] for _, path, h in proxy.requests if path.endswith(build_id(whole))]
     assert set(sent) == {"whole", "linked"} and len(sent) == 3

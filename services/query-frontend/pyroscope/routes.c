@@ -139,7 +139,6 @@ static const struct route query_routes[] = {
      "Give the recording rules' metrics, for Prometheus to scrape."},
 };
 
-/* Grafana has one credential for all that it does, so readers may keep files and settings. */
 static const struct route upload_routes[] = {
     {RPC(ADHOC "Upload", adhocprofiles__v1__upload_request, adhoc_upload), ACCESS_WRITE, TENANT_ONE,
      "Keep a file for viewing."},
