@@ -49,14 +49,6 @@ def test_every_executable_and_command_has_help_and_a_version():
     assert run("flarestack", "help", "serve").stdout == run("flarestack", "serve", "-h").stdout
 
 
-def test_the_manual_names_every_flag_of_every_server():
-    manual = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
-    for words in [[name] for name in SERVICES] + [["flarestack", "serve"], ["flarestack-agent"]]:
-        flags = re.findall(r"^  (--[\w-]+)", run(*words, "--help").stdout, re.MULTILINE)
-        assert "--memory-limit" in flags
-        assert [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", manual)] == []
-
-
 @pytest.mark.parametrize(
     ("words", "message"),
     [

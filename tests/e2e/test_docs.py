@@ -1,16 +1,17 @@
-"""docs/api.md is current, and every example in it and in docs/cli.md gives a real answer."""
+"""The references are current, the manual names only what exists, and its examples work."""
 
 import json
 import os
 import re
 import subprocess
-import sys
 import time
 
 import pytest
 
-from harness import api, pprof, tools
+from harness import api, pprof, protos, tools
+from reference import flags, metrics, pages
 
+MANUAL = [*tools.ROOT.glob("*.md"), *tools.ROOT.glob("docs/*.md")]
 MAY_BE_EMPTY = {"DeleteFile", "ListMissingSymbols", "ListSymbols", "DeleteSymbols"}
 
 
@@ -41,8 +42,49 @@ def shell(shared_serve, tmp_path_factory):
     return run
 
 
-def test_the_reference_is_current():
-    subprocess.run([sys.executable, tools.ROOT / "scripts/api_reference.py", "--check"], check=True)
+def test_the_references_are_current():
+    wanted = pages.wanted()
+    stale = [name for name in wanted if wanted[name] != (tools.ROOT / "docs" / name).read_text()]
+    assert not stale, "run `make reference`"
+
+
+def test_the_reference_has_each_metric_as_a_server_shows_it(shell, shared_serve):
+    text = shared_serve.client.get("/metrics").check().text
+    shown = set(re.findall(r"^# HELP (\w+) (.*)\n# TYPE \w+ (\w+)$", text, re.MULTILINE))
+    assert len(shown) > 50
+    assert shown <= {(m.name, m.meaning, m.kind) for m in metrics.metrics()}
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in MANUAL:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose(page)):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert not broken
+    listed = re.findall(r"\]\(docs/(\S+\.md)", (tools.ROOT / "README.md").read_text())
+    assert set(listed) == {page.name for page in tools.ROOT.glob("docs/*.md")}
+
+
+def test_every_command_line_has_only_flags_that_exist():
+    programs = flags.programs()
+    names = "|".join(sorted(programs, key=len, reverse=True))
+    text = "".join(page.read_text() for page in MANUAL).replace("\\\n", " ")
+    lines = re.findall(rf"\b({names})( [^`|#\n]*)", text)
+    assert len(lines) > 50
+    for name, rest in lines:
+        used = set(re.findall(r" (--[\w-]+)", rest.partition(" -- ")[0]))
+        assert used <= {flag.name for flag in programs[name].flags}, name + rest
 
 
 def test_every_call_has_a_curl_example_that_works(shell):
@@ -53,6 +95,8 @@ def test_every_call_has_a_curl_example_that_works(shell):
     for command in calls:
         method = re.search(r"Service/(\w+)", command)[1]
         answer = json.loads(shell(command.rstrip() + " --fail").stdout)
+        path = re.search(r"/flarestack\S+", command)[0]
+        protos.check_json(answer, protos.declared().calls[path][1])
         assert "noMatch" not in json.dumps(answer), command
         assert set(answer) - {"stats", "summary"} or method in MAY_BE_EMPTY, command
         answered.append(method)
