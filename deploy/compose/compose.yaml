@@ -26,6 +26,7 @@ x-flarestack: &flarestack
 x-server: &server
   <<: *flarestack
   # An executable reads the variables of the flags that it has.
+  env_file: &flags [config/flags.env]
   environment:
     FLARESTACK_LISTEN: ":4040"
     FLARESTACK_BUCKET: s3://profiles?endpoint=http://minio:9000
@@ -183,6 +184,7 @@ services:
     <<: *flarestack
     profiles: [agent]
     command: [flarestack-agent, "--url=http://gateway:4040"]
+    env_file: *flags
     user: "0:0"
     pid: host
     cgroup: host

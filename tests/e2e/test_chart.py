@@ -9,6 +9,7 @@ import yaml
 
 from harness import chart
 from harness.deployments import Serve
+from harness.processes import free_address
 from harness.tools import ROOT, clean_environment, executable, require
 
 S3 = {"mode": "microservices", "bucket": {"url": "s3://profiles"}}
@@ -70,6 +71,14 @@ def tenant(**settings):
         (tenant(namespaces=[".*"]), "namespaces"),
         (tenant(grafanaDataSource=True), "read token"),
         (tenant(tokenSecret={"name": "s"}) | {"auth": {"enabled": False}}, "auth.enabled"),
+        (tenant(recordedMetrics=True), "read token"),
+        (tenant(limits={"recording_rules": [{"metric_name": "a", "matchers": ["{}"]}]}), "metric"),
+        ({"regressions": {"webhook": {"url": "http://user:secret@hook"}}}, "url"),
+        ({"regressions": {"interval": "0s", "webhook": {"url": "http://hook"}}}, "interval"),
+        ({"regressions": {"prometheus": {"requestCounter": "requests"}}}, "needs a url"),
+        (tenant() | {"regressions": {"prometheus": {"url": "http://a"}}}, "prometheus.tenants"),
+        ({"cost": {"coreHour": "$1"}}, "coreHour"),
+        ({"agent": {"runtimes": ["java"]}}, "runtimes"),
         (tenant() | {"defaultTenant": "b"}, "defaultTenant"),
         (tenant() | {"scraper": {"namespaces": ["x"]}}, "no tenant's"),
     ],
@@ -85,6 +94,13 @@ def test_the_schema_knows_every_limit():
     assert set(schema["definitions"]["limits"]["properties"]) == set(
         re.findall(r'^    \{"(\w+)", load_\w+,', table, re.MULTILINE)
     ), "give the limit its line in deploy/helm/flarestack/values.schema.json"
+
+
+def test_the_schema_knows_every_runtime():
+    schema = json.loads((chart.CHART / "values.schema.json").read_text())
+    listed = schema["properties"]["agent"]["properties"]["runtimes"]["items"]["enum"]
+    folders = {folder.name for folder in ROOT.glob("bpf-agent/runtimes/*") if folder.is_dir()}
+    assert set(listed) == folders - {"off_cpu"} | {"all", "none"}
 
 
 def test_the_gateway_knows_every_route_of_the_distributor():
@@ -106,6 +122,34 @@ def test_every_flag_is_one_that_its_executable_has(mode):
         usage = subprocess.check_output([executable(program[0]), *program[1:], "--help"], text=True)
         flags = {word.partition("=")[0] for word in container_of(objects, name)["args"]}
         assert flags <= set(re.findall(r"^  (--[\w-]+)", usage, re.MULTILINE)), name
+
+
+def test_the_server_takes_every_setting_for_findings(launch):
+    """Both addresses are on loopback, and no call is due: nothing is stored."""
+    nobody = f"http://{free_address()}"
+    counter = 'requests_total{job="$service"}'
+    values = tenant() | {
+        "regressions": {
+            "interval": "1h",
+            "minIncrease": "1%",
+            "versionLabels": ["release", "build"],
+            "webhook": {"url": nobody, "format": "json"},
+            "prometheus": {"url": nobody, "tenants": "team", "requestCounter": counter},
+        },
+        "cost": {"coreHour": "0.04", "gibHour": 1e-5, "currency": "€", "ownCode": r"^main\.|'\""},
+        "instanceLabels": ["pod", "shard"],
+        "traceUrl": "https://traces.example.com/{trace_id}",
+    }
+    usual = container_of(chart.render(tenant()), "single")["args"]
+    flags = [a for a in container_of(chart.render(values), "single")["args"] if a not in usual]
+    assert len(flags) == 14 and f"--request-counter={counter}" in flags
+    client = launch(Serve, "--multitenancy", *flags).client.as_tenant("a")
+    assert values["traceUrl"] in client.get("/ui/config.json").check().text
+    assert chart.prices(client) == {"coreHour": 0.04, "gibHour": 1e-5, "currency": "€"}
+
+    apart = chart.render(values | S3)
+    assert set(flags) <= set(container_of(apart, "query-frontend")["args"])
+    assert "--instance-labels=pod,shard" in container_of(apart, "compaction-worker")["args"]
 
 
 @pytest.mark.parametrize(

@@ -50,9 +50,31 @@ tenants: []
 #    # What the scraper and the agent find in these is this tenant's.
 #    namespaces: [shop, shop-staging]
 #    grafanaDataSource: true
+#    # Has the Prometheus Operator scrape its recording rules.
+#    recordedMetrics: true
 
 # The tenant that gets other namespaces, and processes outside pods. Without it nobody does.
 defaultTenant: ""
+
+# See docs/regressions.md. A tokenSecret names a Secret with a bearer token under the key token.
+regressions:
+  # How often to look for them in the background. 0 is never.
+  interval: 10m
+  minIncrease: 0.25%
+  # Labels that may hold a service's version, if not the usual ones.
+  versionLabels: []
+  # Gets every tenant's findings. The format is alertmanager, alertmanager-webhook or json.
+  webhook: {url: "", format: alertmanager, tokenSecret: ""}
+  # For the cost per request. `tenants` is "header", or the label that holds the tenant.
+  prometheus: {url: "", tenants: "", requestCounter: "", tokenSecret: ""}
+
+# See docs/cost.md. 0 is no price.
+cost: {coreHour: 0, gibHour: 0, currency: USD, ownCode: ""}
+
+# Labels that tell one replica of a service from another, if not the usual ones.
+instanceLabels: []
+# Where the UI links a span to, with {trace_id} or {span_id} in it.
+traceUrl: ""
 
 service:
   type: ClusterIP
@@ -157,6 +179,10 @@ agent:
     [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, SYS_RESOURCE, IPC_LOCK]
   # Or RuntimeDefault, if yours allows bpf and perf_event_open with those. Not every one does.
   seccompProfile: Unconfined
+  # The language runtimes that it reads: all, none, or some of cpython, go, hotspot, perfmap and v8.
+  runtimes: [all]
+  # Also profiles the time that threads spend blocked.
+  offCpu: false
   relabelConfigs: []
   resources: {requests: {cpu: 50m, memory: 128Mi}, limits: {memory: 256Mi}}
   tolerations: [{operator: Exists}]

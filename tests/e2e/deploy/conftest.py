@@ -10,6 +10,7 @@ def images():
         "flarestack": containers.flarestack(),
         "haproxy": containers.haproxy(),
         "minio": containers.minio(),
+        "python": containers.python(),
     }
 
 

@@ -94,6 +94,10 @@ def flarestack():
     return IMAGE
 
 
+def python():
+    return derive("python", debian(), "python3-minimal")
+
+
 def minio():
     """Like the official image, it has sh and curl, and runs `minio` with its arguments."""
     lines = ["COPY minio /usr/bin/", 'ENTRYPOINT ["minio"]']

@@ -5,6 +5,15 @@ import base64
 from harness import otlp, pprof, querier, wire
 from harness.client import QUERIER, time_range
 
+OFF_CPU = "off_cpu:off_cpu:nanoseconds::"
+# For the agent. Python's frames take reading another user's memory, and a sleep takes --off-cpu.
+PYTHON_WORKER = """
+import time
+def add_up(): return sum(n * n for n in range(200_000))
+def rest(): time.sleep(0.2)
+while True: add_up(), rest()
+"""
+
 
 def grpc_call(client, path, body):
     metadata = [("x-scope-orgid", client.tenant)] if client.tenant else []
@@ -39,3 +48,7 @@ def read_both_ways(client, service="app"):
 
 def has_function(client, selector, name):
     return any(stack.endswith(name) for stack in client.stacks(selector))
+
+
+def has_frame(client, selector, name, type=pprof.CPU):
+    return any(name in stack.split(";") for stack in client.stacks(selector, type))

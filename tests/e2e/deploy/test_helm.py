@@ -5,7 +5,9 @@ kubelet.py runs the pods that they make.
 
 import base64
 import contextlib
+import http.server
 import json
+import re
 import subprocess
 import threading
 import time
@@ -15,9 +17,16 @@ import pytest
 import yaml
 from containers import podman
 from kubelet import DOMAIN, NODE_IP, Node, make_bridge
-from one_address import has_function, push_every_way, read_both_ways
+from one_address import (
+    OFF_CPU,
+    PYTHON_WORKER,
+    has_frame,
+    has_function,
+    push_every_way,
+    read_both_ways,
+)
 
-from harness import chart, client, processes
+from harness import chart, client, processes, releases
 from harness.client import Client
 from harness.deployments import Minio
 from harness.kubernetes import ApiServer, Etcd
@@ -30,7 +39,7 @@ CONTROLLERS = (
     "root-ca-cert-publisher,serviceaccount,statefulset"
 )
 SHOPS = [
-    ("red-shop", "silent", "pprof", {}),
+    ("red-shop", "silent", "pprof", {"python": True}),
     ("nobodys", "stray", "pprof", {"scrape": "true"}),
     ("red-staging", "till", "debug", {"scrape": "true", "port": "6060", "profiles": "cpu"}),
     ("blue-shop", "cart", "debug", {"scrape": "true", "port": "debug", "service": "basket"}),
@@ -68,8 +77,9 @@ class Kubernetes:
         self.keep(Process(command, self.folder / "controllers.log"))
         stand_ins = {chart.defaults()["gateway"]["image"]: self.images["haproxy"]}
         self.node = self.keep(Node(self.folder, self.api, stand_ins))
-        for kind in ["ServiceMonitor", "PrometheusRule"]:
-            self.define(kind)
+        self.define("ServiceMonitor", "v1")
+        self.define("PrometheusRule", "v1")
+        self.define("ScrapeConfig", "v1alpha1")
         return self
 
     def close(self):
@@ -78,10 +88,10 @@ class Kubernetes:
     def log(self):
         return ""
 
-    def define(self, kind):
+    def define(self, kind, version_name):
         """The Prometheus Operator's kinds, by name alone."""
         schema = {"type": "object", "x-kubernetes-preserve-unknown-fields": True}
-        version = {"name": "v1", "served": True, "storage": True}
+        version = {"name": version_name, "served": True, "storage": True}
         spec = {
             "group": "monitoring.coreos.com",
             "scope": "Namespaced",
@@ -107,7 +117,7 @@ class Kubernetes:
         data = self.api.call("GET", f"/api/v1/namespaces/{namespace}/secrets/{name}")["data"]
         return {key: base64.b64decode(value).decode() for key, value in data.items()}
 
-    def add_shop(self, namespace, name, port_name="pprof", **annotations):
+    def add_shop(self, namespace, name, port_name="pprof", *, python=False, **annotations):
         container = {
             "name": "main",
             "image": self.images["flarestack"],
@@ -127,6 +137,9 @@ class Kubernetes:
                 "seccompProfile": {"type": "RuntimeDefault"},
             },
         }
+        if python:
+            container["image"] = self.images["python"]
+            container["command"] = ["python3", "-c", PYTHON_WORKER]
         notes = {f"flarestack/{key}": value for key, value in annotations.items()}
         metadata = {"annotations": notes, "labels": {"app": name}}
         spec = {"containers": [container], "terminationGracePeriodSeconds": 0}
@@ -217,6 +230,29 @@ class Release:
         print(self.node.log())
 
 
+class Webhook(http.server.ThreadingHTTPServer):
+    """`alerts` has the Authorization header and the labels of each."""
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_POST(self):
+            (alert,) = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            self.server.alerts.append((self.headers["Authorization"], alert["labels"]))
+            self.send_response(200)
+            self.end_headers()
+
+    def __init__(self):
+        super().__init__((NODE_IP, 0), self.Handler)
+        self.alerts = []
+
+    def start(self):
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+        return self
+
+    def close(self):
+        self.shutdown()
+        self.server_close()
+
+
 @pytest.fixture(scope="module")
 def kubernetes(images, own_network, launch_shared):
     return launch_shared(Kubernetes, images)
@@ -277,8 +313,12 @@ def test_microservices_serve_two_teams_and_grow_to_five_metastores(kubernetes, t
     values = yaml.safe_load(chart.TEAMS.read_text())
     values["bucket"]["url"] = bucket.url
     values["scraper"] = {"interval": "3s"}
+    webhook = kubernetes.keep(Webhook())
+    values["regressions"]["interval"] = "5s"
+    values["regressions"]["webhook"]["url"] = f"http://{NODE_IP}:{webhook.server_port}/"
 
     with contextlib.closing(Release(kubernetes, "teams")) as release:
+        kubernetes.add_secret("teams", "alertmanager-token", token="sesame")
         kubernetes.add_secret("teams", "bucket-keys", **bucket.env)
         for team in tokens:
             kubernetes.add_secret("teams", f"{team}-tokens", **tokens[team])
@@ -297,6 +337,7 @@ def test_microservices_serve_two_teams_and_grow_to_five_metastores(kubernetes, t
         check_scraping(release, as_team)
         check_agent(release, as_team)
         check_policies(release, as_team)
+        check_findings(release, as_team, webhook)
 
         values["metastore"] = {"replicas": 5}
         with steady_pushes(release, tokens["red"]["write"]) as answers:
@@ -363,6 +404,23 @@ def check_policies(release, as_team):
     wait_for(all_are_seen, "a connection of each kind")
 
 
+def check_findings(release, as_team, webhook):
+    kubernetes = release.kubernetes
+    releases.release(as_team("red", "write"), "slower", releases.SHOP, releases.SLOWER)
+    ((token, labels),) = kubernetes.wait_for(lambda: webhook.alerts, "a regression")
+    assert (token, labels["tenant"], labels["function"]) == ("Bearer sesame", "red", "parse")
+    assert chart.prices(as_team("blue", "read"))["coreHour"] == 0.04
+
+    # What the Prometheus Operator would have scraped.
+    path = "/apis/monitoring.coreos.com/v1alpha1/namespaces/teams/scrapeconfigs"
+    (job,) = (found["spec"] for found in kubernetes.api.call("GET", path)["items"])
+    assert job["staticConfigs"][0]["targets"] == [f"flarestack.teams.{DOMAIN}:4040"]
+    secret = job["authorization"]["credentials"]
+    prometheus = release.client(token=kubernetes.secret("teams", secret["name"])[secret["key"]])
+    page = prometheus.get(job["metricsPath"], delay="10m").check().text
+    assert re.search(r'^profiles_recorded_cpu_nanoseconds\{.*"slower".*\} [1-9]', page, re.M), page
+
+
 def check_scraping(release, as_team):
     kubernetes = release.kubernetes
     for namespace, name, port, annotations in SHOPS:
@@ -401,7 +459,8 @@ def check_agent(release, as_team):
     red, blue = as_team("red", "read"), as_team("blue", "read")
     selector = '{pod="silent", namespace="red-shop"}'
     with agent.profile(*kubernetes.node.running("red-shop")):
-        kubernetes.wait_for(lambda: has_function(red, selector, "compile_pattern"), "the agent")
+        kubernetes.wait_for(lambda: has_frame(red, selector, "add_up"), "the agent")
+        kubernetes.wait_for(lambda: has_frame(red, selector, "rest", OFF_CPU), "a sleep")
         assert all(agent.passes(kind) for kind in ["livenessProbe", "readinessProbe"])
     assert blue.stacks(selector) == {}
 

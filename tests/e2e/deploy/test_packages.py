@@ -6,6 +6,7 @@ import re
 import pytest
 from containers import Machine, debian, derive, run
 from new_machine import MAIN_JOB, check_main_job, check_versions
+from one_address import OFF_CPU, PYTHON_WORKER
 
 from harness.processes import wait_for
 from harness.tools import ROOT
@@ -17,13 +18,14 @@ UNITS = ["flarestack", "flarestack@metastore", "flarestack-scraper", "flarestack
 @pytest.fixture(scope="module")
 def packages(tmp_path_factory):
     """A folder with the packages in first/, the same as a later version in second/, and the
-    example service."""
+    programs to profile."""
     folder = tmp_path_factory.mktemp("packages")
     folder.chmod(0o755)
     run("make", "deb", f"DIST_DIR={folder}/first", cwd=ROOT)
     run("make", "deb", f"DIST_DIR={folder}/second", "DEB_VERSION=999", cwd=ROOT)
     run("make", "build/example-shop", cwd=ROOT)
     run("cp", ROOT / "build/example-shop", folder)
+    (folder / "worker.py").write_text(PYTHON_WORKER)
     return folder
 
 
@@ -43,7 +45,7 @@ def test_they_install_work_and_leave(packages, suite):
 @pytest.fixture
 def booted(packages, tmp_path):
     """A machine with systemd and no network, whose apt has fetched what the packages need."""
-    image = derive("systemd", debian(), "systemd systemd-sysv dbus")
+    image = derive("systemd", debian(), "systemd systemd-sysv dbus python3-minimal")
     flags = [f"--volume={packages}:/packages:ro"]
     for name, path in {"lists": "/var/lib/apt/lists", "cache": "/var/cache/apt"}.items():
         (tmp_path / name).mkdir()
@@ -67,8 +69,9 @@ def test_the_units_run_confined_and_survive_an_upgrade(booted):
     def show(unit, name):
         return booted.sh(f"systemctl show --value -p {name} {unit}")
 
-    def top(service):
-        return booted.sh(f"flarestack top --service {service}", check=False)
+    def top(service, type="cpu"):
+        command = f"flarestack top --service {service} --type {type} --limit 1000"
+        return booted.sh(command, check=False)
 
     booted.sh(f"{APT} install /packages/first/*.deb")
     assert "parse" in booted.sh(MAIN_JOB)
@@ -95,11 +98,14 @@ def test_the_units_run_confined_and_survive_an_upgrade(booted):
     )
     wait_for(lambda: "compile_pattern" in top("shop"), "a scrape")
 
-    # The agent, kept to that one process of another user.
-    settings = f"pid: {show('shop', 'MainPID')}\ninterval: 2s\nlabel: service.name=sampled"
+    # The agent, kept to one process of another user.
+    booted.sh("systemctl stop shop; systemd-run --unit=worker python3 /packages/worker.py")
+    settings = f"pid: {show('worker', 'MainPID')}\ninterval: 2s\nfrequency: 199\noff-cpu: true\n"
+    settings += "label: service.name=sampled"
     booted.sh(f"echo '{settings}' >>/etc/flarestack/agent.yaml; systemctl start flarestack-agent")
-    wait_for(lambda: "compile_pattern" in top("sampled"), "the agent")
-    booted.sh("systemctl stop flarestack-agent")
+    wait_for(lambda: "add_up" in top("sampled"), "the agent")
+    wait_for(lambda: re.search(r"\brest\b", top("sampled", OFF_CPU)), "a sleep")
+    booted.sh("systemctl stop flarestack-agent worker")
 
     booted.sh(
         "printf 'data-dir: /var/lib/flarestack-metastore\\n"

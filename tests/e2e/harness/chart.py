@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import time
 
 import yaml
 
@@ -29,6 +30,12 @@ def render(values, name="flarestack"):
     keys = [(o["kind"], o["metadata"].get("namespace"), o["metadata"]["name"]) for o in listed]
     assert len(set(keys)) == len(keys)
     return dict(zip(keys, listed, strict=True))
+
+
+def prices(client):
+    now = time.time_ns()
+    request = {"selection": {"fromNs": now - 3600 * 10**9, "toNs": now}}
+    return client.rpc("/flarestack.v1.InsightService/GetCost", request).check().json()["prices"]
 
 
 def selects(selector, labels):

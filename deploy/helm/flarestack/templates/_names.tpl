@@ -74,13 +74,13 @@ NetworkPolicy follow from that.
 */}}
 {{- define "flarestack.servers" -}}
 {{- if eq .Values.mode "single" }}
-single: {port: 4040, needs: [volume, bucket, tenants, overrides], calls: []}
+single: {port: 4040, needs: [volume, bucket, tenants, overrides, findings, instances], calls: []}
 {{- else }}
-query-frontend: {port: 4040, needs: [tenants, overrides, delay], calls: [metastore, query-backend]}
+query-frontend: {port: 4040, needs: [tenants, overrides, delay, findings, instances], calls: [metastore, query-backend]}
 distributor: {port: 4041, needs: [tenants, overrides, delay], calls: [metastore, segment-writer]}
 segment-writer: {port: 4042, needs: [bucket, delay], calls: [metastore]}
 metastore: {port: 4043, needs: [volume, bucket, overrides], calls: []}
-compaction-worker: {port: 4044, needs: [bucket], calls: [metastore]}
+compaction-worker: {port: 4044, needs: [bucket, instances], calls: [metastore]}
 query-backend: {port: 4045, needs: [bucket, delay], calls: [metastore]}
 {{- end }}
 {{- end }}

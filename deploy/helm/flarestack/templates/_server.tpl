@@ -23,6 +23,12 @@
 {{- if has "delay" $needs }}
 - --shutdown-delay={{ $values.shutdownDelaySeconds }}s
 {{- end }}
+{{- if has "findings" $needs }}
+{{- include "flarestack.findingArgs" .root }}
+{{- end }}
+{{- if and (has "instances" $needs) $values.instanceLabels }}
+- {{ printf "--instance-labels=%s" (join "," $values.instanceLabels) | quote }}
+{{- end }}
 {{- if ne .name "single" }}
 - --cluster-secret-file=/etc/flarestack/cluster/secret
 {{- end }}
@@ -85,6 +91,7 @@ command: [flarestack-{{ .name }}]
 {{- $values := .root.Values -}}
 {{- $needs := .server.needs -}}
 {{- $tokens := and (has "tenants" $needs) $values.auth.enabled -}}
+{{- $outbound := ternary (include "flarestack.outboundSecrets" .root | fromYaml) dict (has "findings" $needs) -}}
 {{ include "flarestack.podMetadata" . }}
 spec:
   serviceAccountName: {{ include "flarestack.name" .root }}{{ if not (has "bucket" $needs) }}-front{{ end }}
@@ -134,6 +141,9 @@ spec:
         {{- if ne .name "single" }}
         - {name: cluster, mountPath: /etc/flarestack/cluster, readOnly: true}
         {{- end }}
+        {{- range $name, $_ := $outbound }}
+        - {name: {{ $name }}, mountPath: /etc/flarestack/{{ $name }}, readOnly: true}
+        {{- end }}
         {{- include "flarestack.more" .values.extraVolumeMounts | nindent 8 }}
   volumes:
     - {name: tmp, emptyDir: {}}
@@ -152,6 +162,13 @@ spec:
         secretName: {{ include "flarestack.secretName" .root | quote }}
         defaultMode: 0440
         items: [{key: cluster-secret, path: secret}]
+    {{- end }}
+    {{- range $name, $secret := $outbound }}
+    - name: {{ $name }}
+      secret:
+        secretName: {{ quote $secret }}
+        defaultMode: 0440
+        items: [{key: token, path: token}]
     {{- end }}
     {{- include "flarestack.more" .values.extraVolumes | nindent 4 }}
 {{- end }}

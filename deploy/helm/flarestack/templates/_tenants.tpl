@@ -15,6 +15,9 @@
   {{- if and .tokenSecret (not $.Values.auth.enabled) -}}
     {{- fail (printf "tenants: %s has a tokenSecret, which protects nothing without auth.enabled" .name) -}}
   {{- end -}}
+  {{- if and .recordedMetrics (not (include "flarestack.tokenKeys" . | fromYaml).read) -}}
+    {{- fail (printf "tenants: recordedMetrics of %s needs a tokenSecret with a read token" .name) -}}
+  {{- end -}}
   {{- if and .grafanaDataSource $.Values.auth.enabled -}}
     {{- if not (include "flarestack.tokenKeys" . | fromYaml).read -}}
       {{- fail (printf "tenants: the data source of %s needs a tokenSecret with a read token" .name) -}}

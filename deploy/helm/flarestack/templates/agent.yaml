@@ -58,6 +58,10 @@ spec:
           args:
             - --url={{ include "flarestack.url" . }}
             - --kubernetes
+            - --runtimes={{ join "," $values.runtimes }}
+            {{- if $values.offCpu }}
+            - --off-cpu
+            {{- end }}
             - --spill-dir=/tmp/spill
             - --relabel-config=/etc/flarestack/agent/relabel.yaml
             {{- if .Values.auth.enabled }}

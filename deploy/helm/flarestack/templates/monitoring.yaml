@@ -36,3 +36,24 @@ data:
   flarestack.json: {{ $.Files.Get "files/dashboard.json" | required "files/dashboard.json is missing" | quote }}
 {{- end }}
 {{- end }}
+{{- range .Values.tenants }}
+{{- if .recordedMetrics }}
+{{- $suffix := printf "%s-%s" (regexReplaceAll "[^a-z0-9]" (lower .name) "-") (sha256sum .name | trunc 6) }}
+---
+# A ServiceMonitor would scrape each pod behind the Service, and so store every step several times.
+apiVersion: monitoring.coreos.com/v1alpha1
+kind: ScrapeConfig
+{{ include "flarestack.metadata" (dict "root" $ "suffix" $suffix) }}
+    {{- include "flarestack.more" $.Values.monitoring.labels | nindent 4 }}
+spec:
+  metricsPath: /recorded/metrics
+  scrapeInterval: 30s
+  authorization:
+    credentials:
+      name: {{ quote .tokenSecret.name }}
+      key: {{ (include "flarestack.tokenKeys" . | fromYaml).read | quote }}
+  staticConfigs:
+    - targets: [{{ include "flarestack.url" $ | trimPrefix "http://" | quote }}]
+      labels: {tenant: {{ quote .name }}}
+{{- end }}
+{{- end }}
