@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from harness.agent import Agent, Cgroup, workload
 from harness.client import metric
@@ -17,11 +18,12 @@ from runtimes import test_cpython, test_hotspot, test_v8
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--seconds", type=float, default=40, help="of the runtimes' measurement")
-parser.add_argument("--pairs", type=int, default=21, help="of runs for off-CPU, off and on")
+parser.add_argument("--pairs", type=int, default=31, help="of runs for off-CPU, off and on")
 options = parser.parse_args()
 
 RUNTIMES = {"cpython": test_cpython, "hotspot": test_hotspot, "v8": test_v8}
 SWITCHES_PER_SECOND = 20000
+RUN_SECONDS = 0.5
 
 
 def measure_runtimes(start_agent, serve, cgroup, folder):
@@ -34,41 +36,54 @@ def measure_runtimes(start_agent, serve, cgroup, folder):
     assert all(program.poll() is None for program in programs)
 
 
-def take_turns(cgroup, work, seconds=1):
-    """Turns and blocks a second."""
-    command = cgroup.command(workload("waits"), "switch", seconds, work)
-    return [float(word) for word in subprocess.check_output(command).split()]
+class Turns(NamedTuple):
+    per_second: float
+    blocks_per_second: float
+    working_share: float
+
+
+def take_turns(cgroup, work):
+    command = cgroup.command(workload("waits"), "switch", RUN_SECONDS, work)
+    return Turns(*map(float, subprocess.check_output(command).split()))
+
+
+def spread(shares):
+    low, middle, high = statistics.quantiles(shares)
+    return f"{middle:.2%} (quartiles {low:.2%} and {high:.2%})"
 
 
 def measure_off_cpu(start_agent, cgroup):
+    """All that a switch costs falls between the turns. The share of the time that goes there does
+    not move with the core's speed, as the number of turns does by more than the target."""
     work = 10000
     for _ in range(3):
-        work = round(work * take_turns(cgroup, work, 0.2)[1] / SWITCHES_PER_SECOND)
-    switches, agent_shares, samples = [], [], []
+        work = round(work * take_turns(cgroup, work).blocks_per_second / SWITCHES_PER_SECOND)
+    agent_shares, samples = [], []
 
     def watched():
         agent = start_agent(cgroup, "--off-cpu")
+        take_turns(cgroup, work)  # The agent reads the program's files once.
         before = cpu_seconds(agent.pid)
-        turns, blocks = take_turns(cgroup, work)
-        agent_shares.append(cpu_seconds(agent.pid) - before)
+        turns = take_turns(cgroup, work)
+        agent_shares.append((cpu_seconds(agent.pid) - before) / RUN_SECONDS)
         samples.append(metric(agent.address, "flarestack_agent_samples_total", kind="off_cpu"))
-        switches.append(blocks)
         assert agent.stop() == 0 and samples[-1]
         return turns
 
-    def alone():
-        return take_turns(cgroup, work)[0]
-
-    losses = [
-        1 - (watched() / alone() if pair % 2 else 1 / alone() * watched())
+    pairs = [
+        (watched(), take_turns(cgroup, work))
+        if pair % 2
+        else (take_turns(cgroup, work), watched())[::-1]
         for pair in range(options.pairs)
     ]
-    loss, share = statistics.median(losses), statistics.median(agent_shares)
-    low, _, high = statistics.quantiles(losses)
-    print(f"off-CPU: {loss + share:.2%} of a program of {statistics.median(switches):.0f}", end=" ")
-    print(f"switches and {statistics.median(samples):.0f} samples a second")
-    print(f"  {loss:.2%} of its throughput; the quartiles are {low:.2%} and {high:.2%}")
-    print(f"  {share:.2%} of one core for the agent itself")
+    losses = [1 - on.working_share / off.working_share for on, off in pairs]
+    total = statistics.median(losses) + statistics.median(agent_shares)
+    switches = statistics.median(on.blocks_per_second for on, _ in pairs)
+    print(f"off-CPU: {total:.2%} of a program of {switches:.0f} switches", end=" ")
+    print(f"and {statistics.median(samples) / (2 * RUN_SECONDS):.0f} samples a second")
+    print(f"  {spread(losses)} of its working time")
+    print(f"  {spread(agent_shares)} of one core for the agent itself")
+    print(f"  {spread([1 - on.per_second / off.per_second for on, off in pairs])} fewer turns")
 
 
 with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:

@@ -9,10 +9,10 @@
  *     the switch; interrupts are enabled
  *     irq_work_entry (in B)                     take the sample
  *
- * Blocks that are not chosen cost an entry in a table, and system calls nothing. */
+ * Blocks that are not chosen cost two look-ups in a table, and system calls nothing. */
 #include "bpf-agent/bpf/source.bpf.h"
 
-#define MAX_BLOCKED_THREADS 32768
+#define MAX_THREADS 32768
 #define STATE_DEAD 0x80
 
 /* After each so many samples of one CPU in one window, the threshold doubles. */
@@ -23,13 +23,13 @@
 /* Set before loading. */
 const volatile __u64 threshold_ns = 1;
 
-/* When each blocked thread left, by its task_struct. A thread cannot end without running again, so
- * no entry is left behind. */
+/* When each thread blocked, or 0 if it has come back, by its task_struct. Adding and removing take
+ * locks, so an entry stays until the thread's last switch. */
 struct {
     __uint(type, BPF_MAP_TYPE_HASH);
     __uint(key_size, sizeof(__u64));
     __uint(value_size, sizeof(__u64));
-    __uint(max_entries, MAX_BLOCKED_THREADS);
+    __uint(max_entries, MAX_THREADS);
 } blocked SEC(".maps");
 
 struct cpu {
@@ -61,15 +61,36 @@ struct task_struct___old {
     long state;
 } __attribute__((preserve_access_index));
 
-static __always_inline bool is_blocking(struct task_struct *task)
+static __always_inline __u64 state_of(struct task_struct *task)
 {
     struct task_struct___new *newer = (void *)task;
     struct task_struct___old *older = (void *)task;
-    __u64 state = bpf_core_field_exists(newer->__state) ? BPF_CORE_READ(newer, __state)
-                                                        : (__u64)BPF_CORE_READ(older, state);
+    return bpf_core_field_exists(newer->__state) ? newer->__state : (__u64)older->state;
+}
+
+/* Returns the time, if it has read the clock. */
+static __always_inline __u64 leave(struct task_struct *task)
+{
+    __u64 key = (__u64)task, state = state_of(task);
+    if (state & STATE_DEAD)
+        bpf_map_delete_elem(&blocked, &key);
+    if (!state || state & STATE_DEAD)
+        return 0;
+    __u64 *since_ns = bpf_map_lookup_elem(&blocked, &key);
+    if (since_ns)
+        return *since_ns = bpf_ktime_get_ns();
     /* What a kernel thread waits for is work. */
-    return state && !(state & STATE_DEAD) &&
-           !(BPF_CORE_READ(task, flags) & (TASK_KERNEL_THREAD | TASK_IO_WORKER));
+    if (task->flags & (TASK_KERNEL_THREAD | TASK_IO_WORKER) || !target_holds_current())
+        return 0;
+    __u64 now_ns = bpf_ktime_get_ns();
+    bpf_map_update_elem(&blocked, &key, &now_ns, BPF_ANY);
+    return now_ns;
+}
+
+static __always_inline __u64 random_below(__u64 limit)
+{
+    __u64 fraction = bpf_get_prandom_u32();
+    return (limit >> 32) * fraction + ((__u32)limit * fraction >> 32);
 }
 
 static __always_inline struct cpu *this_cpu(void)
@@ -91,8 +112,7 @@ static __always_inline void come_back(void *context, __u64 task, __u64 now_ns, _
     }
     __u64 doublings = cpu->window_samples / SAMPLES_PER_DOUBLING;
     __u64 limit_ns = threshold_ns << (doublings < MAX_DOUBLINGS ? doublings : MAX_DOUBLINGS);
-    if (duration_ns < limit_ns &&
-        ((__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32()) % limit_ns >= duration_ns)
+    if (random_below(limit_ns) >= duration_ns)
         return;
     cpu->window_samples++;
     cpu->chosen = task;
@@ -101,20 +121,17 @@ static __always_inline void come_back(void *context, __u64 task, __u64 now_ns, _
     bpf_perf_event_output(context, &bells, BPF_F_CURRENT_CPU, &nothing, sizeof nothing);
 }
 
-SEC("raw_tp/sched_switch") int on_switch(struct bpf_raw_tracepoint_args *context)
+/* With the kernel's types, it reads a task without calling a helper. */
+SEC("tp_btf/sched_switch") int on_switch(__u64 *context)
 {
-    bool preempted = (__u8)context->args[0];
-    __u64 leaving = context->args[1], coming = context->args[2], now_ns = 0;
-    if (!preempted && is_blocking((void *)leaving) && target_holds_current()) {
-        now_ns = bpf_ktime_get_ns();
-        bpf_map_update_elem(&blocked, &leaving, &now_ns, BPF_ANY);
-    }
-    const __u64 *since_ns = bpf_map_lookup_elem(&blocked, &coming);
-    if (!since_ns)
+    bool preempted = (__u8)context[0];
+    __u64 now_ns = preempted ? 0 : leave((void *)context[1]), coming = context[2];
+    __u64 *since_ns = bpf_map_lookup_elem(&blocked, &coming);
+    if (!since_ns || !*since_ns)
         return 0;
     now_ns = now_ns ?: bpf_ktime_get_ns();
     __s64 duration_ns = (__s64)(now_ns - *since_ns); /* Two CPUs' clocks may differ a little. */
-    bpf_map_delete_elem(&blocked, &coming);
+    *since_ns = 0;
     if (duration_ns > 0)
         come_back(context, coming, now_ns, (__u64)duration_ns);
     return 0;
@@ -126,6 +143,7 @@ SEC("raw_tp/irq_work_entry") int on_bell(void *context)
     if (!cpu || cpu->chosen != bpf_get_current_task())
         return 0;
     cpu->chosen = 0;
-    sample_take(context, ORIGIN_TRACEPOINT, SAMPLE_OFF_CPU, cpu->weight_ns);
+    if (target_holds_current()) /* It may have left since it first blocked. */
+        sample_take(context, ORIGIN_TRACEPOINT, SAMPLE_OFF_CPU, cpu->weight_ns);
     return 0;
 }

@@ -3,10 +3,20 @@ makes them longer for both."""
 
 import re
 import subprocess
+import time
 
 import pytest
 
-from harness.agent import Agent, Recording, record, require_agent, waiting, workload
+from harness.agent import (
+    Agent,
+    Attached,
+    Cgroup,
+    Recording,
+    record,
+    require_agent,
+    waiting,
+    workload,
+)
 from harness.runtimes import CUT
 from harness.tools import clean_environment, require
 
@@ -19,9 +29,13 @@ KERNEL = {
 }
 
 
+def beside(taken):
+    return Recording(str(taken.path).replace(".pb.gz", ".off-cpu.pb.gz"))
+
+
 def waited(folder, *command, flags=()):
     taken = record(folder, *command, flags=["--off-cpu", *flags], frequency=19)
-    off_cpu = Recording(str(taken.path).replace(".pb.gz", ".off-cpu.pb.gz"))
+    off_cpu = beside(taken)
     off_cpu.stdout = taken.stdout
     return off_cpu
 
@@ -86,6 +100,23 @@ def test_the_server_gets_the_targets_waits_and_no_others(launch, serve):
     stacks = serve.client.stacks('{service_name=~".+"}', TYPE)
     check_durations(stacks, report)
     assert not any("sleep_100us" in stack for stack in stacks)
+
+
+def test_a_thread_that_has_left_the_target_is_not_sampled(tmp_path):
+    with Cgroup() as target, Cgroup() as other:
+        command = target.command("sh", "-c", "echo waiting; read -r line; sleep 0.2; exec cat")
+        with waiting(*command) as process:
+            agent = Attached(tmp_path, "--cgroup", target.path, "--off-cpu", frequency=19).start()
+            process.stdin.write(b"\nechoed\n")
+            process.stdin.flush()
+            assert process.stdout.readline() == b"echoed\n"
+            (other.path / "cgroup.procs").write_text(str(process.pid))
+            time.sleep(0.2)
+            process.stdin.close()
+            process.wait()
+            off_cpu = beside(agent.finish())
+    assert off_cpu.only(executable="sleep").total_ns > 0.19e9
+    assert off_cpu.only(executable="cat").time_ns("pipe_read") == 0
 
 
 def test_a_threshold_out_of_range_is_refused(tmp_path):

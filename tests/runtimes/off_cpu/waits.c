@@ -4,7 +4,8 @@
  *     waits brief COUNT          so many sleeps of 100 us from one caller, and 300 us from another
  *     waits busy SECONDS         never blocks
  *     waits switch SECONDS WORK  two threads on one CPU take turns at so much work; prints the
- *                                turns and the blocks of each second */
+ *                                turns and the blocks of each second, and the share of the time
+ *                                that went into the work and not between the turns */
 #include <pthread.h>
 #include <sched.h>
 #include <semaphore.h>
@@ -110,13 +111,20 @@ SHOWN void work(int64_t rounds)
     sink = x;
 }
 
-static int64_t turn_rounds;
+static int64_t turn_rounds, worked_ns;
+
+static void take_turn(void)
+{
+    int64_t start_ns = clock_ns(CLOCK_MONOTONIC);
+    work(turn_rounds);
+    worked_ns += clock_ns(CLOCK_MONOTONIC) - start_ns;
+}
 
 static void *take_turns(void *unused)
 {
     for (;;) {
         sem_wait(&turns[1]);
-        work(turn_rounds);
+        take_turn();
         sem_post(&turns[0]);
     }
     return NULL;
@@ -138,13 +146,14 @@ static int switch_often(double seconds, int64_t rounds)
     double took = 0;
     for (; took < seconds;
          took = (double)(clock_ns(CLOCK_MONOTONIC) - start_ns) / 1e9, count += 2) {
-        work(turn_rounds);
+        take_turn();
         sem_post(&turns[1]);
         sem_wait(&turns[0]);
     }
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
-    printf("%f %f\n", (double)count / took, (double)usage.ru_nvcsw / took);
+    printf("%f %f %f\n", (double)count / took, (double)usage.ru_nvcsw / took,
+           (double)worked_ns / 1e9 / took);
     return 0;
 }
 
