@@ -9,7 +9,7 @@
 
 struct idle {
     pthread_mutex_t lock;
-    void *handles[32];
+    void *handles[48];
     size_t count;
 };
 

@@ -87,6 +87,7 @@ static bool compile_part(struct arena *arena, struct reads *reads, const Backend
         out->refs[i] = (struct dataset_ref){.where = source->dataset, source->last_deletion};
         if (!reads_source(reads, arena, source->key, source->dataset, &out->refs[i].source))
             return arena_error(arena, err);
+        reads_expect(reads, &out->refs[i].source);
     }
     return deletions_parse(arena, wire->deletions, wire->n_deletions, &out->deletions, err);
 }
@@ -113,6 +114,7 @@ bool query_compile(struct arena *arena, struct unit *unit, struct query *out, st
         return err_set(err, ERR_INVALID, "a unit has too many steps");
     if (!out->parts)
         return arena_error(arena, err);
+    unit->reads.last = NULL;
     for (size_t i = 0; i < request->n_parts; i++)
         if (!compile_part(arena, &unit->reads, request->parts[i], &out->parts[i], err))
             return false;
@@ -314,6 +316,7 @@ bool query_scan(struct query *q, struct arena *arena, unsigned needs,
     q->stats = (struct scan_stats){0};
     bool sees_stacks = q->wire->kind == BACKEND__KIND__KIND_TREE ||
                        q->wire->kind == BACKEND__KIND__KIND_STACKS || stack_filter_is_needed(q);
+    q->reads->wants_stacks = sees_stacks;
     struct relay relay = {q, visitor, .names = q->named.reader && sees_stacks};
     if (!scan_parts(&relay, arena, needs, &q->stats, err))
         return false;

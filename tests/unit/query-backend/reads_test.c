@@ -47,6 +47,37 @@ static void any_range_reads_right_through_any_cache(void **state)
     shelf_remove(&shelf);
 }
 
+static void opening_one_dataset_fetches_the_next_ones(void **state)
+{
+    SCOPED_ARENA struct arena arena = arena_with_limit(8 * MIB);
+    struct shelf shelf;
+    struct err err;
+    shelf_fill(&shelf, &(struct world){&arena});
+    static const char *const keys[] = {"a", "b", "c", "missing", "e"};
+    struct object_source sources[COUNT_OF(keys)];
+    struct reads reads = {shelf.bucket, page_cache_new(MIB), NULL, INT64_MAX, 2 * 100};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        uint8_t object[100] = {[99] = (uint8_t)i};
+        assert_true(i == 3 ||
+                    bucket_put(shelf.bucket, keys[i], (struct bytes){object, 100}, 0, &err));
+        Stored__Dataset where = {.size = 100, .head_size = 10};
+        assert_true(reads_source(&reads, &arena, keys[i], &where, &sources[i]));
+        reads_expect(&reads, &sources[i]);
+    }
+
+    /* Two fit at a time. Only the read that needs the missing one fails. */
+    const uint64_t requests[] = {2, 2, 3, 4, 5};
+    for (size_t i = 0; i < COUNT_OF(keys); i++) {
+        struct bytes got;
+        assert_null(i <= 3 ? reads.missing_key : NULL);
+        bool ok = sources[i].read(sources[i].context, &arena, 99, 1, &got, &err);
+        assert_true(i == 3 ? !ok && err.code == ERR_NOT_FOUND : ok && got.data[0] == i);
+        assert_int_equal(reads.bucket_reads, requests[i]);
+    }
+    page_cache_free(reads.cache);
+    shelf_remove(&shelf);
+}
+
 static void the_least_recently_used_piece_goes_first(void **state)
 {
     static uint8_t piece[10000];
@@ -68,6 +99,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(any_range_reads_right_through_any_cache),
+        cmocka_unit_test(opening_one_dataset_fetches_the_next_ones),
         cmocka_unit_test(the_least_recently_used_piece_goes_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
