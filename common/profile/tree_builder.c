@@ -142,11 +142,14 @@ static void drop_empty(struct tree *tree)
     tree->node_count = needed;
 }
 
-static bool lay_out(struct tree_builder *builder, struct arena *arena, struct tree *tree)
+static bool lay_out(struct tree_builder *builder, size_t max_nodes, struct arena *arena,
+                    struct tree *tree)
 {
     struct tree_runs *runs = &builder->runs;
     if (runs->count && builder->paths.nodes.count == 1 && !paths_sum(&builder->selves, TRIE_ROOT))
-        return tree_runs_merge_all(runs) && lay_out_run(runs->runs, arena, tree);
+        return tree_runs_merge_all(runs) &&
+               (!max_nodes || tree_run_fold(runs->runs, max_nodes, runs->arena)) &&
+               lay_out_run(runs->runs, arena, tree);
     for (; runs->count; runs->count--)
         if (!spill(builder, &runs->runs[runs->count - 1]))
             return false;
@@ -157,7 +160,8 @@ bool tree_builder_finish(struct tree_builder *builder, int64_t divisor, struct a
                          struct tree *out, struct err *err)
 {
     struct tree tree = {0};
-    if (!lay_out(builder, arena, &tree))
+    /* A mean is rounded node by node, which folding would change. */
+    if (!lay_out(builder, divisor ? 0 : builder->max_nodes, arena, &tree))
         return arena_error(builder->runs.arena->failure ? builder->runs.arena : arena, err);
     const struct tally *wide =
         !builder->runs.count && builder->selves.high ? &builder->selves : NULL;

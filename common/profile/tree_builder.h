@@ -21,6 +21,9 @@ struct tree_builder {
 
     /* The answer is the sum of the paths and of these, which are several times quicker to add. */
     struct tree_runs runs;
+
+    /* Optional: the finished tree will be truncated to so many nodes, and may lack smaller ones. */
+    size_t max_nodes;
 };
 
 bool tree_builder_init(struct tree_builder *builder, struct arena *arena) MUST_USE;

@@ -147,6 +147,72 @@ bool tree_runs_merge_all(struct tree_runs *runs)
     return true;
 }
 
+/* Totals are counted in bins of an eighth of a doubling, which keep their order. */
+#define BIN_BITS 3
+#define BIN_COUNT (64 << BIN_BITS)
+
+static unsigned bin_of(int64_t total)
+{
+    unsigned shift = 63 - BIN_BITS - (unsigned)__builtin_clzll((uint64_t)total | 1 << BIN_BITS);
+    return (shift << BIN_BITS) + (unsigned)(total >> shift);
+}
+
+/* What a pass from the last node to the first knows of the children that it has seen so far. */
+struct level {
+    int64_t total;
+    uint32_t kept; /* Nodes, with their descendants. */
+};
+
+/* The highest bin in and above which more than `max_nodes` totals lie, or 0. */
+static unsigned lowest_kept_bin(const struct tree_run *run, size_t max_nodes, struct level *levels)
+{
+    uint32_t counts[BIN_COUNT] = {0};
+    for (const struct run_node *node = run->nodes + run->node_count; node-- > run->nodes;) {
+        struct level *level = &levels[node->depth];
+        int64_t total;
+        if (node->self < 0 || __builtin_add_overflow(node->self, level[1].total, &total) ||
+            __builtin_add_overflow(level->total, total, &level->total))
+            return 0;
+        level[1].total = 0;
+        counts[bin_of(total)]++;
+    }
+    unsigned bin = BIN_COUNT - 1;
+    for (size_t above = counts[bin]; bin && above <= max_nodes;)
+        above += counts[--bin];
+    levels[0].total = 0;
+    return bin;
+}
+
+bool tree_run_fold(struct tree_run *run, size_t max_nodes, struct arena *arena)
+{
+    SCOPED_ARENA struct arena scratch = arena_child(arena);
+    uint32_t deepest = 0;
+    for (uint32_t i = 0; i < run->node_count; i++)
+        deepest = MAX(deepest, run->nodes[i].depth);
+    struct level *levels = ARENA_ARRAY(&scratch, struct level, (size_t)deepest + 2);
+    if (!levels)
+        return false;
+    unsigned lowest = lowest_kept_bin(run, max_nodes, levels);
+    if (!lowest)
+        return true;
+
+    struct run_node *end = run->nodes + run->node_count, *out = end;
+    for (const struct run_node *from = end; from-- > run->nodes;) {
+        struct run_node node = *from;
+        struct level *level = &levels[node.depth], below = level[1];
+        uint32_t folds = -(uint32_t)(bin_of(node.self + below.total) < lowest);
+        level[1] = (struct level){0};
+        level->total += node.self + below.total;
+        level->kept += 1 + (below.kept & ~folds);
+        node.self += below.total & (int32_t)folds;
+        out += below.kept & folds;
+        *--out = node;
+    }
+    run->node_count = (uint32_t)(end - out);
+    memmove(run->nodes, out, run->node_count * sizeof *out);
+    return true;
+}
+
 void tree_run_encode(const struct tree_run *run, struct buffer *out)
 {
     buffer_varint(out, run ? run->node_count : 0);

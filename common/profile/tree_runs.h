@@ -56,6 +56,10 @@ bool tree_runs_add(struct tree_runs *runs, struct tree_run run) MUST_USE;
 /* Leaves at most one run. */
 bool tree_runs_merge_all(struct tree_runs *runs) MUST_USE;
 
+/* Makes leaves of subtrees that are sure not to be among the `max_nodes` largest, so that
+ * tree_truncate() gives the same as before with less work. Negative values prevent it. */
+bool tree_run_fold(struct tree_run *run, size_t max_nodes, struct arena *arena) MUST_USE;
+
 /* NULL is encoded as no run, which decodes to one without nodes. Decoding checks the order, and
  * fails with ERR_INVALID or the arena's error. */
 void tree_run_encode(const struct tree_run *run, struct buffer *out);

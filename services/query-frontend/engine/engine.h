@@ -107,6 +107,7 @@ struct tree_options {
     enum aggregation aggregation;
     enum grouping grouping;
     struct text_list root_labels; /* Each puts a frame "name=value" above the stacks, in order. */
+    size_t max_nodes; /* If not 0, the tree is good only for tree_truncate() to as many. */
 };
 
 /* The whole tree. tree.h truncates and compares. */

@@ -40,9 +40,11 @@ static bool run_tree(struct ask *ask, const struct tree_options *options, struct
     SCOPED_ANSWER struct answer answer = {arena_child(ask->context->arena)};
     int64_t divisor;
     ask->query.grouping = options->grouping;
-    return ask_group_by(ask, options->root_labels, err) &&
-           run_stacks(ask, options->aggregation, &answer, &divisor, err) &&
-           tree_builder_finish(&answer.tree, divisor, arena, out, err);
+    if (!ask_group_by(ask, options->root_labels, err) ||
+        !run_stacks(ask, options->aggregation, &answer, &divisor, err))
+        return false;
+    answer.tree.max_nodes = options->max_nodes;
+    return tree_builder_finish(&answer.tree, divisor, arena, out, err);
 }
 
 bool engine_tree(struct engine *engine, struct engine_context *context,

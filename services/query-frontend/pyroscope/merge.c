@@ -70,13 +70,14 @@ static bool select_stacks(const struct call *call, const merge_request *request,
            call_select_site(call, request->stack_trace_selector, out, err);
 }
 
-static bool read_tree(struct call *call, const merge_request *request, struct tree *out,
-                      struct err *err)
+/* `max_nodes` is what the tree will be truncated to, or 0. */
+static bool read_tree(struct call *call, const merge_request *request, size_t max_nodes,
+                      struct tree *out, struct err *err)
 {
     struct selection selection;
     return select_stacks(call, request, &selection, err) &&
            engine_tree(call->frontend->engine, &call->context, &selection,
-                       &(struct tree_options){0}, out, err);
+                       &(struct tree_options){.max_nodes = max_nodes}, out, err);
 }
 
 bool merge_flame(struct call *call, const merge_request *request, struct flame *out,
@@ -85,7 +86,7 @@ bool merge_flame(struct call *call, const merge_request *request, struct flame *
     size_t max_nodes;
     struct tree tree;
     return call_max_nodes(call, request->max_nodes, &max_nodes, err) &&
-           read_tree(call, request, &tree, err) &&
+           read_tree(call, request, max_nodes, &tree, err) &&
            flame_of_tree(call->arena, &tree, max_nodes, out, err);
 }
 
@@ -96,9 +97,9 @@ bool merge_flame_diff(struct call *call, const merge_request *left, const merge_
     struct tree trees[2];
     if (!call_max_nodes(call, MAX(left->max_nodes, right->max_nodes), &max_nodes, err))
         return false;
-    if (!read_tree(call, left, &trees[0], err))
+    if (!read_tree(call, left, 0, &trees[0], err))
         return err_wrap(err, "left");
-    if (!read_tree(call, right, &trees[1], err))
+    if (!read_tree(call, right, 0, &trees[1], err))
         return err_wrap(err, "right");
     return flame_of_diff(call->arena, &trees[0], &trees[1], max_nodes, out, err);
 }
@@ -110,7 +111,7 @@ bool merge_dot(struct call *call, const merge_request *request, struct buffer *o
     struct profile_type type;
     int64_t wanted = request->max_nodes > 0 ? request->max_nodes : DOT_DEFAULT_NODES;
     if (!call_max_nodes(call, request->max_nodes, &max_nodes, err) ||
-        !read_tree(call, request, &tree, err) ||
+        !read_tree(call, request, 0, &tree, err) ||
         !profile_type_parse(bytes_of(request->profile_typeid), &type, err))
         return false;
     return tree.node_count == 1 || dot_write(out, &tree, &type, (size_t)wanted, err);
@@ -122,7 +123,8 @@ static bool put_tree(struct call *call, const merge_request *request, struct buf
     size_t max_nodes;
     struct tree tree;
     return call_max_nodes(call, request->max_nodes, &max_nodes, err) &&
-           read_tree(call, request, &tree, err) && flame_put_tree(out, &tree, max_nodes, err);
+           read_tree(call, request, max_nodes, &tree, err) &&
+           flame_put_tree(out, &tree, max_nodes, err);
 }
 
 /* Merged profiles have no one period. These are the ones that Pyroscope states. */

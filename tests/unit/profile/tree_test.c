@@ -176,6 +176,30 @@ static void runs_add_up_as_paths_do(void **state)
     }
 }
 
+static void a_folded_run_truncates_as_the_whole_one_does(void **state)
+{
+    size_t folded_count = 0;
+    for (uint64_t seed = 0; seed < 300; seed++) {
+        ARENA;
+        struct tree_builder paths, run;
+        struct tree cuts[2];
+        struct err err;
+        fill(&arena, &paths, "");
+        fill(&arena, &run, "");
+        add_random(&paths, seed, 20 + seed);
+        struct tree whole = finish(&arena, &paths, 0);
+        add_run(&run, whole);
+        run.max_nodes = 1 + seed / 2 % 20;
+        struct tree folded = finish(&arena, &run, 0);
+        folded_count += folded.node_count < whole.node_count;
+        enum tree_ties ties = seed % 3 ? TREE_TIES_STAY : TREE_TIES_CUT;
+        assert_true(tree_truncate(&arena, &whole, run.max_nodes, ties, &cuts[0], &err));
+        assert_true(tree_truncate(&arena, &folded, run.max_nodes, ties, &cuts[1], &err));
+        assert_string_equal(show(&arena, &cuts[1]), show(&arena, &cuts[0]));
+    }
+    assert_true(folded_count > 50);
+}
+
 static void runs_that_might_overflow_are_added_wide(void **state)
 {
     ARENA;
@@ -254,6 +278,7 @@ int main(void)
         cmocka_unit_test(a_mean_is_rounded_so_that_its_parts_add_up),
         cmocka_unit_test(what_is_cut_becomes_other),
         cmocka_unit_test(runs_add_up_as_paths_do),
+        cmocka_unit_test(a_folded_run_truncates_as_the_whole_one_does),
         cmocka_unit_test(runs_that_might_overflow_are_added_wide),
         cmocka_unit_test(any_cut_keeps_every_total),
         cmocka_unit_test(a_diff_has_the_paths_of_both_sides),
