@@ -3,6 +3,7 @@
 #include "common/base/sort.h"
 
 #define UNSET UINT32_MAX
+#define FRAMES_AT_ONCE 64U
 #define INSERTION_SORT_BELOW 16
 
 /* Something to order within a group of its like. */
@@ -239,11 +240,11 @@ bool stack_table_build(struct arena *arena, const struct symbols *symbols, bool 
            order_nodes(&b) && order_variants(&b);
 }
 
-static bool import_frame(const struct stack_table *table, uint32_t index, struct symbols *symbols,
-                         uint32_t *string_ids, uint32_t *id)
+/* Gives a frame's strings their numbers in `symbols`. */
+static bool import_strings(const struct stack_table *table, struct frame *frame,
+                           struct symbols *symbols, uint32_t *string_ids)
 {
-    struct frame frame = table->frames[index];
-    uint32_t *fields[] = FRAME_STRINGS(&frame);
+    uint32_t *fields[] = FRAME_STRINGS(frame);
     for (size_t i = 0; i < COUNT_OF(fields); i++) {
         uint32_t string = *fields[i];
         if (string_ids[string] == UNSET &&
@@ -251,7 +252,30 @@ static bool import_frame(const struct stack_table *table, uint32_t index, struct
             return false;
         *fields[i] = string_ids[string];
     }
-    return symbols_frame(symbols, frame, id);
+    return true;
+}
+
+static bool import_all_frames(const struct stack_table *table, struct symbols *symbols,
+                              uint32_t *string_ids, uint32_t *frame_ids)
+{
+    struct frame batch[FRAMES_AT_ONCE];
+    for (uint32_t first = 0; first < table->frame_count; first += FRAMES_AT_ONCE) {
+        uint32_t count = MIN(table->frame_count - first, FRAMES_AT_ONCE);
+        memcpy(batch, table->frames + first, count * sizeof *batch);
+        for (uint32_t i = 0; i < count; i++)
+            if (!import_strings(table, &batch[i], symbols, string_ids))
+                return false;
+        if (!symbols_frames(symbols, batch, count, frame_ids + first))
+            return false;
+    }
+    return true;
+}
+
+static bool import_frame(const struct stack_table *table, uint32_t index, struct symbols *symbols,
+                         uint32_t *string_ids, uint32_t *id)
+{
+    struct frame frame = table->frames[index];
+    return import_strings(table, &frame, symbols, string_ids) && symbols_frame(symbols, frame, id);
 }
 
 static uint32_t *unset_ids(struct arena *arena, size_t count)
@@ -272,9 +296,8 @@ bool stack_table_import(struct arena *arena, const struct stack_table *table, bo
         used[table->variant_parent[v]] |= used[v];
 
     /* With every frame wanted, one pass in their order spares the next loop its guesses. */
-    for (uint32_t frame = 0; !used && frame < table->frame_count; frame++)
-        if (!import_frame(table, frame, symbols, string_ids, &frame_ids[frame]))
-            return false;
+    if (!used && !import_all_frames(table, symbols, string_ids, frame_ids))
+        return false;
 
     stacks[0] = TRIE_ROOT;
     for (uint32_t v = 1; v < table->variant_count; v++) {

@@ -14,6 +14,20 @@ bool symbols_init(struct symbols *symbols, struct arena *arena)
            trie_init(&symbols->stacks, arena);
 }
 
+/* Whether every byte is from 1 to 127, as in nearly every name. */
+static bool is_plain(struct bytes text)
+{
+    const uint64_t ones = 0x0101010101010101;
+    uint64_t word, odd = 0;
+    if (text.size < sizeof word)
+        return false;
+    for (size_t at = 0; at < text.size; at += sizeof word) {
+        memcpy(&word, text.data + MIN(at, text.size - sizeof word), sizeof word);
+        odd |= word | (word - ones);
+    }
+    return !(odd & ones << 7);
+}
+
 static size_t clean_prefix(struct bytes text)
 {
     size_t valid = bytes_utf8_prefix(text);
@@ -23,7 +37,7 @@ static size_t clean_prefix(struct bytes text)
 
 bool symbols_string(struct symbols *symbols, struct bytes text, uint32_t *id)
 {
-    if (LIKELY(clean_prefix(text) == text.size))
+    if (LIKELY(is_plain(text)) || clean_prefix(text) == text.size)
         return intern_add(&symbols->strings, text, id);
 
     struct buffer *repaired = &symbols->repaired;
@@ -46,15 +60,20 @@ bool symbols_name(struct symbols *symbols, struct bytes text, uint32_t *id)
     return !symbols->rewritten.failed && symbols_string(symbols, text, id);
 }
 
-/* The frame's slot, or the free one where it belongs. A slot holds the number plus one. */
-static uint32_t *probe(const struct symbols *symbols, const struct frame *frame)
+static inline size_t first_slot(const struct symbols *symbols, const struct frame *frame)
 {
     uint64_t words[6];
     memcpy(words, frame, sizeof words);
     uint64_t hash = hash_pair(hash_pair(words[0], words[1]) + words[4],
                               hash_pair(words[2], words[3]) + words[5]);
+    return hash & (symbols->frame_slot_count - 1);
+}
+
+/* The frame's slot, or the free one where it belongs. A slot holds the number plus one. */
+static inline uint32_t *probe(const struct symbols *symbols, const struct frame *frame)
+{
     size_t mask = symbols->frame_slot_count - 1;
-    for (size_t i = hash & mask;; i = (i + 1) & mask) {
+    for (size_t i = first_slot(symbols, frame);; i = (i + 1) & mask) {
         uint32_t *slot = &symbols->frame_slots[i];
         if (!*slot || memcmp(&symbols->frames.items[*slot - 1], frame, sizeof *frame) == 0)
             return slot;
@@ -111,6 +130,25 @@ bool symbols_frame(struct symbols *symbols, struct frame frame, uint32_t *id)
         *slot = (uint32_t)symbols->frames.count;
     }
     *id = *slot - 1;
+    return true;
+}
+
+bool symbols_frames(struct symbols *symbols, const struct frame *frames, size_t count,
+                    uint32_t *ids)
+{
+    if (!reserve_frames(symbols, count))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        ids[i] = (uint32_t)first_slot(symbols, &frames[i]);
+    for (size_t i = 0; i < count; i++) {
+        uint32_t slot = symbols->frame_slots[ids[i]];
+        const struct frame *likely = &symbols->frames.items[slot - (slot > 0)];
+        __builtin_prefetch(likely);
+        __builtin_prefetch(&likely->inlined);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (!symbols_frame(symbols, frames[i], &ids[i]))
+            return false;
     return true;
 }
 

@@ -74,6 +74,10 @@ bool symbols_name(struct symbols *symbols, struct bytes text, uint32_t *id) MUST
  * see unnamed.h. */
 bool symbols_frame(struct symbols *symbols, struct frame frame, uint32_t *id) MUST_USE;
 
+/* The same for a few dozen at a time, whose cache misses then overlap. */
+bool symbols_frames(struct symbols *symbols, const struct frame *frames, size_t count,
+                    uint32_t *ids) MUST_USE;
+
 /* Adds a frame of `from`. Its strings are borrowed, so `from` must outlive `to`. */
 bool symbols_copy_frame(struct symbols *to, const struct symbols *from, uint32_t frame,
                         uint32_t *id) MUST_USE;
