@@ -4,12 +4,15 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
 #include "common/base/cgroup.h"
 
 /* Keys hash into lanes, and the lanes that hold tasks form a queue of their own. Two keys that
  * collide share their turns, which costs a little fairness and no memory. */
 #define LANE_COUNT 251
+#define HEAVY_NICENESS 5
 #define STACK_BYTES (8 * MIB)
 
 struct lane {
@@ -20,6 +23,7 @@ struct lane {
 };
 
 struct pool {
+    bool heavy;
     const char *name;
     size_t thread_limit;
     size_t queue_limit;
@@ -59,6 +63,14 @@ struct pool *pool_new(const char *name, size_t threads, size_t queue_limit)
     return pool;
 }
 
+struct pool *pool_new_heavy(const char *name, size_t threads, size_t queue_limit)
+{
+    struct pool *pool = pool_new(name, threads, queue_limit);
+    if (pool)
+        pool->heavy = true;
+    return pool;
+}
+
 static void lane_line_up(struct pool *pool, struct lane *lane)
 {
     lane->next = NULL;
@@ -80,12 +92,21 @@ static struct pool_task *take(struct pool *pool)
     return task;
 }
 
+void pool_mark_thread_heavy(void)
+{
+    /* On Linux, a nice value is a thread's. */
+    id_t main_thread = (id_t)getpid(), thread = (id_t)gettid();
+    setpriority(PRIO_PROCESS, thread, getpriority(PRIO_PROCESS, main_thread) + HEAVY_NICENESS);
+}
+
 static void *work(void *data)
 {
     struct pool *pool = data;
     char name[16];
     snprintf(name, sizeof name, "%s", pool->name);
     pthread_setname_np(pthread_self(), name);
+    if (pool->heavy)
+        pool_mark_thread_heavy();
 
     pthread_mutex_lock(&pool->mutex);
     while (pool->queued || !pool->stopping) {

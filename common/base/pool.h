@@ -21,6 +21,13 @@ struct pool_task {
 /* `name` labels the threads and outlives the pool. NULL when out of memory. */
 struct pool *pool_new(const char *name, size_t threads, size_t queue_limit);
 
+/* For work that can fill every core. Its threads run at a lower priority, or under overload the
+ * one loop that admits and refuses everybody's requests would fall behind. */
+struct pool *pool_new_heavy(const char *name, size_t threads, size_t queue_limit);
+
+/* Gives the calling thread that priority. */
+void pool_mark_thread_heavy(void);
+
 /* Runs what is queued, and whatever that queues, then ends the threads. Not from a task. */
 void pool_free(struct pool *pool);
 

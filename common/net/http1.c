@@ -207,9 +207,13 @@ static void skip_body(struct http1 *self)
     size_t size = MIN(self->skip_bytes, socket_input(connection->socket).size);
     socket_consume(connection->socket, size);
     self->skip_bytes -= size;
-    if (!self->skip_bytes)
+    if (!self->skip_bytes) {
         connection->close_at_ns = 0;
-    else if (!connection->close_at_ns)
+        return;
+    }
+    if (size)
+        socket_expect_much(connection->socket);
+    if (!connection->close_at_ns)
         close_in(connection, connection->server->config.client_timeout_ns, "stalled_body");
 }
 

@@ -155,7 +155,7 @@ static bool assemble(struct distributor *self, struct err *err)
         return err_set(err, ERR_INVALID, "--write-timeout and --max-write-size must be above 0");
     self->write_timeout_ns = MIN(config->write_timeout_ns, MAX_TIMEOUT_NS);
     self->writer_timeout_ns = MIN(config->writer_timeout_ns, MAX_TIMEOUT_NS);
-    self->pool = pool_new("distributor", pool_cpu_count(), DECODE_QUEUE);
+    self->pool = pool_new_heavy("distributor", pool_cpu_count(), DECODE_QUEUE);
     self->ledger = ledger_new((size_t)config->distributors);
     self->rejections = rejections_new();
     if (budget_take(context->budget, cardinality_bytes(context)))

@@ -14,6 +14,7 @@
 #define MAX_THREADS 256
 #define QUEUE_UNITS 1024
 #define MAX_UNIT_BYTES (64 * MIB)
+#define MAX_AHEAD_BYTES (8 * MIB)
 
 /* A thread mostly waits for a remote bucket. */
 #define REMOTE_THREADS_PER_CORE 4
@@ -81,6 +82,7 @@ struct query_backend {
     size_t threads;
     struct bucket *bucket;
     struct page_cache *cache; /* NULL for none. */
+    size_t ahead_bytes;       /* What a unit may put there before it needs it. */
     struct budget *budget;
     size_t reserved_bytes; /* For the cache and the work. */
 
@@ -152,7 +154,8 @@ static void run_handle(struct request *request)
     struct unit unit = {
         .request = request->message,
         .tenant = request->tenant,
-        .reads = {self->bucket, self->cache, &request->canceled, request->deadline_ns},
+        .reads = {self->bucket, self->cache, &request->canceled, request->deadline_ns,
+                  self->ahead_bytes},
     };
     unit.symbols = (struct symbol_lookup){&self->symbols, unit.tenant,
                                           unit.request->symbol_generation, &unit.reads};
@@ -282,7 +285,9 @@ static bool assemble(struct query_backend *self, const struct service_context *c
     self->work.limit_bytes = (self->budget->limit_bytes - cache_bytes) / 4 * 3;
     size_t places_bytes = MIN(self->work.limit_bytes / PLACES_DIVISOR, MAX_PLACES_BYTES);
     self->threads = choose_threads(context, self->work.limit_bytes);
-    self->pool = pool_new("backend", self->threads, QUEUE_UNITS);
+    self->ahead_bytes =
+        MIN(MIN(cache_bytes, self->work.limit_bytes / 2) / 2 / self->threads, MAX_AHEAD_BYTES);
+    self->pool = pool_new_heavy("backend", self->threads, QUEUE_UNITS);
     if (!self->pool || (cache_bytes && !(self->cache = page_cache_new(cache_bytes))) ||
         !budget_take(self->budget, cache_bytes + self->work.limit_bytes))
         return err_set(err, ERR_OVERLOADED, "out of memory");

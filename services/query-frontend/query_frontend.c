@@ -81,10 +81,10 @@ static bool assemble(struct frontend *self, const struct service_context *contex
         (struct engine_config){.max_points = config->max_points, .timeout_ns = config->timeout_ns};
     self->engine = engine_new(context, self->engine_config);
     self->metastore = metastore_client_new(context->metastore);
-    self->query_pool = pool_new("query", (size_t)config->concurrency, WAITING_REQUESTS);
+    self->query_pool = pool_new_heavy("query", (size_t)config->concurrency, WAITING_REQUESTS);
     self->quick_pool = pool_new("frontend", QUICK_THREADS, WAITING_REQUESTS);
     self->symbols_pool = pool_new("symbols", SYMBOLS_THREADS, WAITING_REQUESTS);
-    self->async_pool = pool_new("async-query", ASYNC_THREADS, WAITING_ASYNC_QUERIES);
+    self->async_pool = pool_new_heavy("async-query", ASYNC_THREADS, WAITING_ASYNC_QUERIES);
     if (!self->engine || !self->metastore || !self->query_pool || !self->quick_pool ||
         !self->symbols_pool || !self->async_pool)
         return err_set(err, ERR_OVERLOADED, "out of memory");
