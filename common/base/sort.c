@@ -15,8 +15,10 @@ struct keyed {
     uint32_t id;
 };
 
-static void load_keys(const struct bytes *strings, struct keyed *items, size_t count, size_t depth)
+/* Returns whether they are all the same. */
+static bool load_keys(const struct bytes *strings, struct keyed *items, size_t count, size_t depth)
 {
+    uint64_t differences = 0;
     for (size_t i = 0; i < count; i++) {
         struct bytes string = strings[items[i].id];
         size_t left = string.size - depth;
@@ -26,7 +28,9 @@ static void load_keys(const struct bytes *strings, struct keyed *items, size_t c
         else if (left)
             memcpy(&word, string.data + depth, left);
         items[i].key = (be64toh(word) & ~UINT64_C(0xff)) | MIN(left, sizeof word);
+        differences |= items[i].key ^ items[0].key;
     }
+    return !differences;
 }
 
 static bool goes_before(const struct bytes *strings, struct keyed a, struct keyed b)
@@ -71,8 +75,9 @@ static void sort_keyed(const struct bytes *strings, struct keyed *items, size_t 
             return;
         items += below;
         count = equal;
-        depth += KEY_BYTES;
-        load_keys(strings, items, count, depth);
+        do
+            depth += KEY_BYTES;
+        while (load_keys(strings, items, count, depth) && (items->key & 0xff) > KEY_BYTES);
     }
     insertion_sort(strings, items, count);
 }
@@ -105,4 +110,24 @@ size_t sort_unique_u32(uint32_t *items, size_t count)
         if (kept == 0 || items[kept - 1] != items[i])
             items[kept++] = items[i];
     return kept;
+}
+
+uint64_t *sort_by_high_half(uint64_t *words, uint64_t *spare, size_t count)
+{
+    uint64_t all = 0;
+    for (size_t i = 0; i < count; i++)
+        all |= words[i];
+    for (unsigned shift = 32; count > 1 && shift < 64 && all >> shift; shift += 8) {
+        size_t starts[257] = {0};
+        for (size_t i = 0; i < count; i++)
+            starts[(words[i] >> shift & 0xff) + 1]++;
+        for (size_t digit = 1; digit < 256; digit++)
+            starts[digit] += starts[digit - 1];
+        for (size_t i = 0; i < count; i++)
+            spare[starts[words[i] >> shift & 0xff]++] = words[i];
+        uint64_t *sorted = spare;
+        spare = words;
+        words = sorted;
+    }
+    return words;
 }

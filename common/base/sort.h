@@ -19,3 +19,7 @@ bool sort_by_string(struct arena *arena, const struct bytes *strings, uint32_t *
 
 /* Sorts numbers and drops repeats. Returns how many are left. */
 size_t sort_unique_u32(uint32_t *items, size_t count);
+
+/* Orders words by their upper 32 bits, and keeps the order of equal ones. `spare` is as long as
+ * `words`. Returns the one that holds the result. */
+uint64_t *sort_by_high_half(uint64_t *words, uint64_t *spare, size_t count);

@@ -15,7 +15,7 @@ struct setting {
 static const struct setting repetitive_settings[] = {
     [EFFORT_SEGMENT] = {-1, 13, 0},
     [EFFORT_INTERIM] = {1, 14, 0},
-    [EFFORT_FINAL] = {16, 17, 0},
+    [EFFORT_FINAL] = {13, 17, 0},
 };
 
 /* Chance matches in noise cost more than the literals that they replace. */

@@ -8,6 +8,7 @@ void cursor_init(struct cursor *cursor, struct arena *arena, const struct datase
     *cursor = (struct cursor){.dataset = dataset,
                               .wants = wants,
                               .ahead_bytes = ahead_bytes,
+                              .rankings_arena = arena_child(arena),
                               .arena = arena_child(arena)};
     for (size_t i = 0; i < CHUNK_PAGES; i++)
         cursor->windows[i].arena = arena_child(arena);
@@ -25,6 +26,8 @@ void cursor_release(struct cursor *cursor)
     close_chunk(cursor);
     for (size_t i = 0; i < CHUNK_PAGES; i++)
         page_window_release(&cursor->windows[i]);
+    arena_release(&cursor->rankings_arena);
+    cursor->rankings = NULL;
 }
 
 static bool fetch(struct cursor *cursor, enum chunk_page kind, struct bytes *out, struct err *err)
@@ -58,17 +61,47 @@ bool cursor_open(struct cursor *cursor, size_t chunk, struct err *err)
     return true;
 }
 
+/* Gives NULL for a group without one. */
+static bool find_ranking(struct cursor *cursor, uint32_t group, bool with_variants,
+                         const struct ranking **out, struct err *err)
+{
+    const struct dataset *dataset = cursor->dataset;
+    struct arena *arena = &cursor->rankings_arena;
+    struct page place = dataset->groups.items[group].ranking;
+    *out = NULL;
+    if (!place.size)
+        return true;
+    if (!cursor->rankings &&
+        !(cursor->rankings = ARENA_ARRAY(arena, struct ranking, dataset->groups.count)))
+        return arena_error(arena, err);
+    *out = &cursor->rankings[group];
+    if (with_variants ? (*out)->variants : (*out)->nodes)
+        return true;
+
+    __attribute__((cleanup(page_window_release))) struct page_window window = {arena_child(arena)};
+    struct bytes page;
+    struct ranking ranking;
+    if (!page_fetch(&window, dataset, place, 0, &page, err) ||
+        !ranking_read(arena, dataset, page, with_variants, &ranking, err))
+        return false;
+    cursor->rankings[group] = ranking;
+    return true;
+}
+
 static bool open_samples(struct cursor *cursor, unsigned parts, struct err *err)
 {
+    uint32_t group = cursor->dataset->chunks.items[cursor->chunk].group;
+    const struct ranking *ranking;
     struct bytes pages[CHUNK_PAGES] = {0};
     cursor->next_row = 0;
     cursor->samples_open =
+        find_ranking(cursor, group, parts & SAMPLES_VARIANTS, &ranking, err) &&
         fetch(cursor, CHUNK_SAMPLES, &pages[CHUNK_SAMPLES], err) &&
         (!(parts & SAMPLES_VARIANTS) ||
          fetch(cursor, CHUNK_VARIANTS, &pages[CHUNK_VARIANTS], err)) &&
         (!(parts & SAMPLES_EXTRAS) || fetch(cursor, CHUNK_EXTRAS, &pages[CHUNK_EXTRAS], err)) &&
-        sample_reader_open(&cursor->samples, &cursor->arena, cursor->dataset,
-                           cursor->dataset->chunks.items[cursor->chunk].group, parts, pages, err);
+        sample_reader_open(&cursor->samples, &cursor->arena, cursor->dataset, group, ranking, parts,
+                           pages, err);
     return cursor->samples_open;
 }
 
@@ -91,6 +124,6 @@ bool sum_samples(const struct dataset *dataset, const struct sum *sum, struct by
     SCOPED_ARENA struct arena scratch = arena_child(space->arena);
     struct sample_reader reader;
     const struct bytes pages[CHUNK_PAGES] = {[CHUNK_SAMPLES] = page};
-    return sample_reader_open(&reader, &scratch, dataset, sum->group, parts, pages, err) &&
+    return sample_reader_open(&reader, &scratch, dataset, sum->group, NULL, parts, pages, err) &&
            sample_reader_next(&reader, sum->sample_count, 0, space, out, err);
 }

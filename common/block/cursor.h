@@ -16,6 +16,9 @@ struct cursor {
     size_t ahead_bytes;   /* The most to fetch at once, of each kind of page. */
     struct page_window windows[CHUNK_PAGES];
 
+    struct arena rankings_arena;
+    struct ranking *rankings; /* By group, each read when it is first needed. */
+
     struct arena arena; /* Of the chunk that is open. */
     size_t chunk;
     const struct row *rows;

@@ -10,6 +10,10 @@
 #include "common/profile/batch.h"
 #include "common/profile/stack_table.h"
 
+/* A dataset states the oldest version that can read it. */
+#define PLAIN_VERSION 1
+#define RANKED_VERSION 2
+
 /* A profile with more types than this is stored as several rows. */
 #define MAX_COLUMNS 4
 
@@ -20,11 +24,18 @@
  * previous snapshot, else the gap until the next. Where those are longer, it weighs this. */
 #define SNAPSHOT_MAX_WEIGHT_NS (5 * NS_PER_MINUTE)
 
+struct page {
+    uint64_t offset;     /* From the end of the directory. */
+    uint64_t size;       /* 0 for an absent page. */
+    const uint8_t *data; /* Only while a dataset is being written. */
+};
+
 /* Profile types that share their rows and their list of stacks, each as a column of values. */
 struct column_group {
     uint32_t count;
     struct bytes type_ids[MAX_COLUMNS];
     enum type_kind kinds[MAX_COLUMNS];
+    struct page ranking; /* If it is there, the group's rows name their stacks by rank. */
 };
 
 /* Numbers in ascending order. */
@@ -40,12 +51,6 @@ struct series {
     uint32_t columns_used;     /* Bit i: column i has a value somewhere. */
     struct time_range range;   /* From its first row to just past its last. */
     struct id_list label_sets; /* Those that its samples carry; 0 if some carry none. */
-};
-
-struct page {
-    uint64_t offset;     /* From the end of the directory. */
-    uint64_t size;       /* 0 for an absent page. */
-    const uint8_t *data; /* Only while a dataset is being written. */
 };
 
 enum dataset_page {

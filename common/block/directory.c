@@ -11,6 +11,7 @@ enum {
     CHUNKS,
     SUMS,
     COARSE,
+    RANKINGS,
     STREAMS
 };
 enum {
@@ -43,6 +44,8 @@ static bool lay_out(struct arena *scratch, struct dataset *dataset, struct layou
         ok = ok && place(scratch, layout, &sum->page);
     for (size_t i = PAGE_FRAMES; i < DATASET_PAGES; i++)
         ok = ok && place(scratch, layout, &dataset->pages[i]);
+    VEC_EACH(group, &dataset->groups)
+        ok = ok && place(scratch, layout, &group->ranking);
     for (size_t i = 0; i < CHUNK_PAGES; i++)
         VEC_EACH(chunk, &dataset->chunks)
             ok = ok && place(scratch, layout, &chunk->pages[i]);
@@ -59,9 +62,17 @@ static void write_page(struct buffer *out, struct page page, uint64_t *end)
     *end = page.offset + page.size;
 }
 
+static bool has_rankings(const struct dataset *dataset)
+{
+    VEC_EACH(group, &dataset->groups)
+        if (group->ranking.size)
+            return true;
+    return false;
+}
+
 static void write_general(struct buffer *out, const struct dataset *dataset)
 {
-    buffer_varint(out, FORMAT_VERSION);
+    buffer_varint(out, has_rankings(dataset) ? RANKED_VERSION : PLAIN_VERSION);
     buffer_sized(out, dataset->service);
     buffer_varint(out, (uint64_t)dataset->range.from_ns);
     buffer_varint(out, (uint64_t)(dataset->range.to_ns - dataset->range.from_ns));
@@ -112,6 +123,15 @@ static void write_sums(struct buffer *out, const struct dataset *dataset)
             buffer_zigzag(out, sum->totals[i]);
         write_page(out, sum->page, &end);
     }
+}
+
+static void write_rankings(struct buffer *out, const struct dataset *dataset)
+{
+    uint64_t end = 0;
+    if (!has_rankings(dataset))
+        return;
+    VEC_EACH(group, &dataset->groups)
+        write_page(out, group->ranking, &end);
 }
 
 static int compare_texts(const void *a, const void *b)
@@ -177,6 +197,7 @@ bool directory_assemble(struct arena *arena, struct dataset *dataset, const char
     write_general(&builder.streams[GENERAL], dataset);
     write_chunks(&builder.streams[CHUNKS], dataset);
     write_sums(&builder.streams[SUMS], dataset);
+    write_rankings(&builder.streams[RANKINGS], dataset);
     VEC_EACH(binary, &dataset->coarse) {
         buffer_sized(&builder.streams[COARSE], binary->build_id);
         buffer_varint(&builder.streams[COARSE], binary->tried);
@@ -243,11 +264,11 @@ static bool read_general(const struct load *load, struct reader *r)
     uint64_t version;
     if (!reader_varint(r, &version))
         return damaged(load, "a dataset has no version");
-    if (version > FORMAT_VERSION)
+    if (version > RANKED_VERSION)
         return err_set(load->err, ERR_UNIMPLEMENTED,
                        "object %s holds format version %" PRIu64 ", and this build reads up to "
                        "version %d; upgrade Flarestack",
-                       dataset->source.key, version, FORMAT_VERSION);
+                       dataset->source.key, version, RANKED_VERSION);
 
     uint64_t from;
     uint64_t length;
@@ -367,6 +388,17 @@ static bool read_coarse(const struct load *load, struct reader *r)
     return true;
 }
 
+static bool read_rankings(const struct load *load, struct reader *r)
+{
+    uint64_t end = 0;
+    if (!reader_left(r))
+        return true;
+    VEC_EACH(group, &load->dataset->groups)
+        if (!read_page(load, r, &group->ranking, &end))
+            return damaged(load, "a page lies outside its dataset");
+    return true;
+}
+
 bool dataset_open(struct arena *arena, const struct object_source *source,
                   const Stored__Dataset *where, struct dataset *out, struct err *err)
 {
@@ -401,5 +433,5 @@ bool dataset_open(struct arena *arena, const struct object_source *source,
     return labels_page_read(arena, bytes_slice(pages, labels.offset, labels.offset + labels.size),
                             out, err) &&
            read_chunks(&load, &streams[CHUNKS]) && read_sums(&load, &streams[SUMS]) &&
-           read_coarse(&load, &streams[COARSE]);
+           read_coarse(&load, &streams[COARSE]) && read_rankings(&load, &streams[RANKINGS]);
 }

@@ -1,11 +1,9 @@
 #include "common/block/merge_pass.h"
 
 #include "common/base/hash.h"
-#include "common/base/sort.h"
 #include "common/block/cursor.h"
 #include "common/block/fields.h"
 
-#define ALL_PARTS (SAMPLES_ALL_COLUMNS | SAMPLES_VARIANTS | SAMPLES_EXTRAS)
 #define MAX_AHEAD_BYTES (512 * KIB)
 
 struct input {
@@ -32,8 +30,7 @@ struct pass {
     struct stack_place *places; /* By united stack. */
     struct writer *writer;
     struct sample_space space;
-    struct sample_space sorted_space;
-    VEC(uint64_t) order;
+    struct sample_sorter sorter;
 
     struct input **heap; /* Those not used up, the next row's first. */
     size_t heap_size;
@@ -111,7 +108,7 @@ static bool erase_column(const struct input *in, uint32_t column, bool repeated,
 static bool read_samples(struct pass *p, struct input *in, unsigned repeated_columns,
                          struct samples *samples)
 {
-    if (!cursor_samples(&in->cursor, in->row, ALL_PARTS, &p->space, samples, p->err))
+    if (!cursor_samples(&in->cursor, in->row, SAMPLES_EVERYTHING, &p->space, samples, p->err))
         return false;
     uint32_t column_count = in->origin.group->count;
     bool erased = false;
@@ -253,13 +250,18 @@ static bool find_repeats(struct pass *p, const struct row_origin *origin, unsign
     return true;
 }
 
+static bool keeps_node_order(const struct input *in)
+{
+    return !in->renamed && !in->origin.group->ranking.size;
+}
+
 static bool renumber(struct pass *p, struct input *in, struct samples *samples)
 {
     for (size_t i = 0; i < samples->count; i++) {
         struct stack_place place = p->places[in->stacks[samples->variants[i]]];
         samples->nodes[i] = place.node;
         samples->variants[i] = place.variant;
-        if (i && !in->renamed && place.node < samples->nodes[i - 1])
+        if (i && keeps_node_order(in) && place.node < samples->nodes[i - 1])
             return dataset_damaged(&in->dataset, "the tree is out of order", p->err);
     }
     for (size_t i = 0; samples->label_sets && i < samples->count; i++) {
@@ -275,37 +277,6 @@ static bool renumber(struct pass *p, struct input *in, struct samples *samples)
     return true;
 }
 
-static int compare_places(const void *a, const void *b)
-{
-    return COMPARE(*(const uint64_t *)a, *(const uint64_t *)b);
-}
-
-static bool sort_by_node(struct pass *p, uint32_t column_count, struct samples *samples)
-{
-    struct samples sorted;
-    if (!VEC_RESERVE(p->arena, &p->order, samples->count) ||
-        !sample_space_take(&p->sorted_space, samples->count, ALL_PARTS, &sorted))
-        return arena_error(p->arena, p->err);
-    for (size_t i = 0; i < samples->count; i++)
-        p->order.items[i] = (uint64_t)samples->nodes[i] << 32 | i;
-    SORT(p->order.items, samples->count, compare_places);
-    sorted.label_sets = samples->label_sets ? sorted.label_sets : NULL;
-    sorted.extras = samples->extras ? sorted.extras : NULL;
-    for (size_t to = 0; to < samples->count; to++) {
-        uint32_t from = (uint32_t)p->order.items[to];
-        sorted.nodes[to] = samples->nodes[from];
-        sorted.variants[to] = samples->variants[from];
-        for (uint32_t column = 0; column < column_count; column++)
-            sorted.values[column][to] = samples->values[column][from];
-        if (sorted.label_sets)
-            sorted.label_sets[to] = samples->label_sets[from];
-        if (sorted.extras)
-            sorted.extras[to] = samples->extras[from];
-    }
-    *samples = sorted;
-    return true;
-}
-
 static bool copy_row(struct pass *p, struct input *in)
 {
     unsigned repeated;
@@ -314,9 +285,11 @@ static bool copy_row(struct pass *p, struct input *in)
         return false;
     if (samples.count == 0)
         return true;
-    if (!renumber(p, in, &samples) ||
-        (in->renamed && !sort_by_node(p, in->origin.group->count, &samples)) ||
-        !writer_add_row(p->writer, &in->origin, &samples, p->err))
+    if (!renumber(p, in, &samples))
+        return false;
+    if (!keeps_node_order(in) && !samples_sort(&p->sorter, &samples))
+        return arena_error(p->arena, p->err);
+    if (!writer_add_row(p->writer, &in->origin, &samples, p->err))
         return false;
     return writer_size(p->writer) <= p->options->max_dataset_bytes ||
            err_set(p->err, ERR_LIMIT, "a dataset passes %zu bytes", p->options->max_dataset_bytes);
@@ -371,7 +344,7 @@ bool merge_pass(struct arena *arena, const struct dataset_ref *refs, size_t ref_
         .input_arena = arena_child(&scratch),
         .inputs = ARENA_ARRAY(&scratch, struct input, ref_count),
         .space.arena = &scratch,
-        .sorted_space.arena = &scratch,
+        .sorter.space.arena = &scratch,
         .heap = ARENA_ARRAY(&scratch, struct input *, ref_count),
         .hour = -1,
         .seen_arena = arena_child(&scratch),

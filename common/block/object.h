@@ -8,7 +8,7 @@
 #include "common/base/vec.h"
 #include "proto/flarestack/storage/v1/object.pb-c.h"
 
-/* The version that this build writes, and the newest that it reads. */
+/* Of a footer: the version that this build writes, and the newest that it reads. */
 #define FORMAT_VERSION 1
 
 struct encoded_dataset {

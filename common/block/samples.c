@@ -1,5 +1,6 @@
 #include "common/block/samples.h"
 
+#include "common/base/sort.h"
 #include "common/block/extras.h"
 #include "common/block/fields.h"
 
@@ -8,7 +9,8 @@ enum {
     NODES,
     LABEL_SETS,
     VALUES,
-    WEIGHTED = VALUES + MAX_COLUMNS
+    WEIGHTED = VALUES + MAX_COLUMNS,
+    RANK_COUNTS = WEIGHTED + MAX_COLUMNS
 };
 
 /* What SHAPES says of one row. */
@@ -78,21 +80,49 @@ bool sample_space_take(struct sample_space *space, size_t count, unsigned parts,
     return true;
 }
 
+static inline void copy_sample(struct samples *to, size_t at, const struct samples *from, size_t i)
+{
+    to->nodes[at] = from->nodes[i];
+    if (from->label_sets)
+        to->label_sets[at] = from->label_sets[i];
+    if (from->variants)
+        to->variants[at] = from->variants[i];
+    if (from->extras)
+        to->extras[at] = from->extras[i];
+    for (size_t column = 0; column < MAX_COLUMNS; column++) {
+        if (from->values[column])
+            to->values[column][at] = from->values[column][i];
+        if (from->weighted[column])
+            to->weighted[column][at] = from->weighted[column][i];
+    }
+}
+
 void samples_move(struct samples *samples, size_t to, size_t from)
 {
-    samples->nodes[to] = samples->nodes[from];
-    if (samples->label_sets)
-        samples->label_sets[to] = samples->label_sets[from];
-    if (samples->variants)
-        samples->variants[to] = samples->variants[from];
-    if (samples->extras)
-        samples->extras[to] = samples->extras[from];
-    for (size_t i = 0; i < MAX_COLUMNS; i++) {
-        if (samples->values[i])
-            samples->values[i][to] = samples->values[i][from];
-        if (samples->weighted[i])
-            samples->weighted[i][to] = samples->weighted[i][from];
-    }
+    copy_sample(samples, to, samples, from);
+}
+
+bool samples_sort(struct sample_sorter *sorter, struct samples *samples)
+{
+    size_t count = samples->count;
+    unsigned parts =
+        (samples->variants ? SAMPLES_VARIANTS : 0) | (samples->extras ? SAMPLES_EXTRAS : 0);
+    for (size_t column = 0; column < MAX_COLUMNS; column++)
+        parts |= samples->values[column] ? 1U << column : 0;
+    struct samples sorted;
+    if (!VEC_RESERVE(sorter->space.arena, &sorter->order, 2 * count) ||
+        !sample_space_take(&sorter->space, count, parts, &sorted))
+        return false;
+    uint64_t *order = sorter->order.items;
+    for (size_t i = 0; i < count; i++)
+        order[i] = (uint64_t)samples->nodes[i] << 32 | i;
+    order = sort_by_high_half(order, order + count, count);
+
+    sorted.label_sets = samples->label_sets ? sorted.label_sets : NULL;
+    for (size_t i = 0; i < count; i++)
+        copy_sample(&sorted, i, samples, (uint32_t)order[i]);
+    *samples = sorted;
+    return true;
 }
 
 void sample_writer_init(struct sample_writer *writer, struct arena *scratch)
@@ -173,7 +203,11 @@ void sample_writer_add(struct sample_writer *writer, const struct samples *sampl
     struct shape shape;
     find_shape(samples, column_count, &shape);
     buffer_varint(&streams[SHAPES], shape.labelled);
-    write_numbers(&streams[NODES], samples->nodes, samples->count, true);
+    if (writer->ranking)
+        ranks_write(writer->ranking, samples->nodes, samples->count, &streams[RANK_COUNTS],
+                    &streams[NODES]);
+    else
+        write_numbers(&streams[NODES], samples->nodes, samples->count, true);
     if (shape.labelled)
         write_numbers(&streams[LABEL_SETS], samples->label_sets, samples->count, false);
     for (uint32_t column = 0; column < column_count; column++)
@@ -201,19 +235,21 @@ bool sample_writer_seal(struct sample_writer *writer, enum effort effort, struct
 }
 
 bool sample_reader_open(struct sample_reader *reader, struct arena *arena,
-                        const struct dataset *dataset, uint32_t group, unsigned parts,
+                        const struct dataset *dataset, uint32_t group,
+                        const struct ranking *ranking, unsigned parts,
                         const struct bytes pages[CHUNK_PAGES], struct err *err)
 {
     uint32_t column_count = dataset->groups.items[group].count;
     unsigned absent_columns = SAMPLES_ALL_COLUMNS & ~((1U << column_count) - 1);
     *reader = (struct sample_reader){
         .dataset = dataset,
+        .ranking = ranking,
         .column_count = column_count,
         .parts = parts & ~absent_columns,
-        .has_variants = parts & SAMPLES_VARIANTS && pages[CHUNK_VARIANTS].size,
+        .has_variants = !ranking && parts & SAMPLES_VARIANTS && pages[CHUNK_VARIANTS].size,
         .has_extras = parts & SAMPLES_EXTRAS && pages[CHUNK_EXTRAS].size,
     };
-    unsigned wanted = (1U << WEIGHTED) - 1;
+    unsigned wanted = ((1U << WEIGHTED) - 1) | 1U << RANK_COUNTS;
     if (parts & SAMPLES_WEIGHTED)
         wanted |= (parts & SAMPLES_ALL_COLUMNS) << WEIGHTED;
     return page_open(arena, dataset, pages[CHUNK_SAMPLES], wanted, reader->samples, SAMPLE_STREAMS,
@@ -302,6 +338,44 @@ static bool skip_values(struct sample_reader *reader, const struct shape *shape,
     return true;
 }
 
+static struct rank_streams rank_streams_of(struct sample_reader *reader)
+{
+    return (struct rank_streams){&reader->samples[RANK_COUNTS], &reader->samples[NODES]};
+}
+
+static bool read_ranked_stacks(struct sample_reader *reader, struct samples *out)
+{
+    const struct ranking *ranking = reader->ranking;
+    if (!ranks_read(ranking, rank_streams_of(reader), out->count, out->nodes))
+        return false;
+    for (size_t i = 0; out->variants && i < out->count; i++)
+        out->variants[i] = ranking->variants[out->nodes[i]];
+    for (size_t i = 0; i < out->count; i++)
+        out->nodes[i] = ranking->nodes[out->nodes[i]];
+    return true;
+}
+
+static bool read_stacks(struct sample_reader *reader, struct samples *out)
+{
+    const struct dataset *dataset = reader->dataset;
+    if (reader->ranking)
+        return read_ranked_stacks(reader, out);
+    if (out->variants && !reader->has_variants)
+        memset(out->variants, 0, out->count * sizeof *out->variants);
+    else if (out->variants &&
+             !read_numbers(&reader->variants, dataset->variant_count, out->variants, out->count))
+        return false;
+    return read_nodes(&reader->samples[NODES], dataset->node_count, out->nodes, out->count);
+}
+
+static bool skip_stacks(struct sample_reader *reader, size_t count)
+{
+    if (reader->ranking)
+        return ranks_read(reader->ranking, rank_streams_of(reader), count, NULL);
+    return skip_varints(&reader->samples[NODES], count) &&
+           (!reader->has_variants || skip_varints(&reader->variants, count));
+}
+
 static bool read_row(struct sample_reader *reader, const struct shape *shape, int64_t time_ns,
                      struct samples *out)
 {
@@ -309,7 +383,7 @@ static bool read_row(struct sample_reader *reader, const struct shape *shape, in
     struct reader *streams = reader->samples;
     if (!shape->labelled)
         out->label_sets = NULL;
-    if (!read_nodes(&streams[NODES], dataset->node_count, out->nodes, out->count) ||
+    if (!read_stacks(reader, out) ||
         (shape->labelled && !read_numbers(&streams[LABEL_SETS], dataset->label_sets.count,
                                           out->label_sets, out->count)))
         return false;
@@ -321,11 +395,6 @@ static bool read_row(struct sample_reader *reader, const struct shape *shape, in
             !read_weighted(&streams[WEIGHTED + i], out->weighted[i], out->count))
             return false;
     }
-    if (out->variants && !reader->has_variants)
-        memset(out->variants, 0, out->count * sizeof *out->variants);
-    else if (out->variants &&
-             !read_numbers(&reader->variants, dataset->variant_count, out->variants, out->count))
-        return false;
     return skip_values(reader, shape, out->count) &&
            (!reader->has_extras || extras_read(reader->extras, time_ns, out));
 }
@@ -334,7 +403,8 @@ bool sample_reader_next(struct sample_reader *reader, uint32_t count, int64_t ti
                         struct sample_space *space, struct samples *out, struct err *err)
 {
     struct shape shape;
-    if (!read_shape(reader, &shape) || count > reader_left(&reader->samples[NODES]))
+    size_t most = reader_left(&reader->samples[NODES]) * (reader->ranking ? 8 : 1);
+    if (!read_shape(reader, &shape) || count > most)
         return dataset_damaged(reader->dataset, "a row's samples are missing", err);
     unsigned parts = reader->has_extras ? reader->parts : reader->parts & ~SAMPLES_EXTRAS;
     if (!sample_space_take(space, count, parts, out))
@@ -346,10 +416,9 @@ bool sample_reader_next(struct sample_reader *reader, uint32_t count, int64_t ti
 bool sample_reader_skip(struct sample_reader *reader, uint32_t count, struct err *err)
 {
     struct shape shape;
-    return (read_shape(reader, &shape) && skip_varints(&reader->samples[NODES], count) &&
+    return (read_shape(reader, &shape) && skip_stacks(reader, count) &&
             (!shape.labelled || skip_varints(&reader->samples[LABEL_SETS], count)) &&
             skip_values(reader, &shape, count) &&
-            (!reader->has_variants || skip_varints(&reader->variants, count)) &&
             (!reader->has_extras || extras_skip(reader->extras, count))) ||
            dataset_damaged(reader->dataset, "a row's samples are missing", err);
 }

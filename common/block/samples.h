@@ -1,13 +1,14 @@
 /* samples.h: the sample columns of rows and of sums, written and read one row at a time.
  *
- * Node numbers are stored as differences. A column's values are divided by their common factor,
- * and a column that then equals an earlier one, as CPU time equals the count of samples, is not
- * stored at all. Variants and extras have pages of their own, which a flame graph never reads. */
+ * Stacks are stored as differences of node numbers, or by rank. A column's values are divided by
+ * their common factor, and a column that then equals an earlier one, as CPU time equals the count
+ * of samples, is not stored at all. Variants and extras have pages of their own, which a flame
+ * graph never reads. */
 #pragma once
 
-#include "common/block/page.h"
+#include "common/block/ranking.h"
 
-/* One row's or one sum's samples, in node order. */
+/* One row's or one sum's samples. They are written in node order, and read so unless ranked. */
 struct samples {
     size_t count;
     uint32_t *nodes;
@@ -24,6 +25,7 @@ enum {
     SAMPLES_VARIANTS = 1 << MAX_COLUMNS,
     SAMPLES_EXTRAS = 2 << MAX_COLUMNS,
     SAMPLES_WEIGHTED = 4 << MAX_COLUMNS,
+    SAMPLES_EVERYTHING = SAMPLES_ALL_COLUMNS | SAMPLES_VARIANTS | SAMPLES_EXTRAS, /* Of a row. */
 };
 
 /* Arrays that are reused from row to row. Start with {.arena = arena}. */
@@ -41,12 +43,22 @@ bool sample_space_take(struct sample_space *space, size_t count, unsigned parts,
 /* Copies sample `from` over sample `to`, in every array that is there. */
 void samples_move(struct samples *samples, size_t to, size_t from);
 
+/* Start with {.space.arena = arena}. */
+struct sample_sorter {
+    struct sample_space space;
+    VEC(uint64_t) order;
+};
+
+/* Points a row's `samples` at a copy in node order, which lasts until the next call. */
+bool samples_sort(struct sample_sorter *sorter, struct samples *samples) MUST_USE;
+
 enum {
-    SAMPLE_STREAMS = 3 + 2 * MAX_COLUMNS,
+    SAMPLE_STREAMS = 4 + 2 * MAX_COLUMNS,
     EXTRA_STREAMS = 6
 };
 
 struct sample_writer {
+    const struct ranking *ranking; /* If set, samples come with ranks for nodes and no variants. */
     struct page_builder samples;
     struct page_builder variants;
     struct page_builder extras;
@@ -70,6 +82,7 @@ bool sample_writer_seal(struct sample_writer *writer, enum effort effort, struct
 
 struct sample_reader {
     const struct dataset *dataset;
+    const struct ranking *ranking; /* NULL for none. */
     uint32_t column_count;
     unsigned parts;
     struct reader samples[SAMPLE_STREAMS];
@@ -80,9 +93,10 @@ struct sample_reader {
 };
 
 /* `pages` holds the bytes from CHUNK_SAMPLES on; those of parts not named may be left empty.
- * They and `arena` must last while the reader is used. */
+ * They, `arena` and the group's `ranking`, which sums lack, must last while the reader is used. */
 bool sample_reader_open(struct sample_reader *reader, struct arena *arena,
-                        const struct dataset *dataset, uint32_t group, unsigned parts,
+                        const struct dataset *dataset, uint32_t group,
+                        const struct ranking *ranking, unsigned parts,
                         const struct bytes pages[CHUNK_PAGES], struct err *err);
 
 /* Reads the next row, which has `count` samples. Variants are not checked against their node. */

@@ -38,7 +38,7 @@ struct scan_piece {
     int64_t total;
 
     size_t count;
-    const uint32_t *nodes;             /* Ascending; one may repeat. */
+    const uint32_t *nodes;             /* In any order; one may repeat. */
     const int64_t *values;             /* One may be zero. */
     const uint32_t *label_sets;        /* NULL when no sample has labels. */
     const uint32_t *variants;          /* From the node's first. See stack_table_variant(). */

@@ -5,9 +5,9 @@
 #include "common/block/adder.h"
 #include "common/block/fields.h"
 
-/* A sum must be this many times smaller than what it replaces. Releases are what most queries
- * select, so theirs need to gain less. */
-#define RELEASE_GAIN 2
+/* A sum must be this many times smaller than what it replaces. Most queries select releases
+ * and cover whole datasets, so those sums need to gain less. */
+#define WHOLE_RELEASE_GAIN 2
 #define OTHER_GAIN 4
 #define FEWEST_ROWS 4
 
@@ -167,11 +167,16 @@ static bool has_sample_labels(const struct builder *b, const struct member *memb
     return false;
 }
 
+static unsigned release_gain(const struct builder *b)
+{
+    return b->interval.whole ? WHOLE_RELEASE_GAIN : OTHER_GAIN;
+}
+
 static bool sum_release(struct builder *b, const struct member *members, size_t count,
                         uint64_t *cost)
 {
     uint64_t labelled_cost = *cost = add_members(members, count).samples;
-    if (!try_sum(b, members, count, false, RELEASE_GAIN, cost))
+    if (!try_sum(b, members, count, false, release_gain(b), cost))
         return false;
     /* Over one hour, finer sums are hardly smaller than their rows. */
     struct time_range span = b->dataset->range;
@@ -200,7 +205,7 @@ static bool sum_group(struct builder *b, const struct member *members, size_t co
             return false;
         cost += release_cost;
     }
-    return releases == 1 || try_sum(b, members, count, false, RELEASE_GAIN, &cost);
+    return releases == 1 || try_sum(b, members, count, false, release_gain(b), &cost);
 }
 
 static bool sum_interval(struct builder *b, size_t from, size_t to, bool whole)

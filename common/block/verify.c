@@ -1,5 +1,6 @@
 #include "common/block/verify.h"
 
+#include "common/base/hash.h"
 #include "common/block/adder.h"
 #include "common/block/fields.h"
 #include "common/block/writer.h"
@@ -87,9 +88,7 @@ static bool check_chunks(struct check *c)
             return false;
         for (uint32_t row = 0; row < chunk->row_count; row++) {
             struct samples samples;
-            if (!cursor_samples(&cursor, row,
-                                SAMPLES_ALL_COLUMNS | SAMPLES_VARIANTS | SAMPLES_EXTRAS, &c->space,
-                                &samples, c->err) ||
+            if (!cursor_samples(&cursor, row, SAMPLES_EVERYTHING, &c->space, &samples, c->err) ||
                 !check_row(c, &cursor.rows[row], &samples))
                 return false;
             c->report->samples += samples.count;
@@ -99,28 +98,28 @@ static bool check_chunks(struct check *c)
         for (size_t page = CHUNK_SAMPLES; page < CHUNK_PAGES; page++)
             c->report->sample_bytes += chunk->pages[page].size;
     }
+    VEC_EACH(group, &c->dataset.groups)
+        c->report->sample_bytes += group->ranking.size;
     return c->report->rows == c->report->description->rows ||
            damaged(c, "a dataset has other rows than its description counts");
 }
 
-static bool same_array(const void *a, const void *b, size_t size)
+/* The same in any order, since that of a node's label sets follows the order of rows' samples. */
+static uint64_t fingerprint(const struct samples *samples)
 {
-    return !a || size == 0 || memcmp(a, b, size) == 0;
-}
-
-static bool same_samples(const struct samples *stored, const struct samples *added)
-{
-    size_t count = stored->count;
-    if (count != added->count || !same_array(stored->nodes, added->nodes, count * sizeof(uint32_t)))
-        return false;
-    for (size_t i = 0; i < count; i++)
-        if ((stored->label_sets ? stored->label_sets[i] : 0) != added->label_sets[i])
-            return false;
-    for (size_t i = 0; i < MAX_COLUMNS; i++)
-        if (!same_array(stored->values[i], added->values[i], count * sizeof(int64_t)) ||
-            !same_array(stored->weighted[i], added->weighted[i], count * sizeof(__int128)))
-            return false;
-    return true;
+    uint64_t all = 0;
+    for (size_t i = 0; i < samples->count; i++) {
+        uint64_t hash =
+            hash_u64(samples->nodes[i], samples->label_sets ? samples->label_sets[i] : 0);
+        for (size_t column = 0; column < MAX_COLUMNS; column++) {
+            if (samples->values[column])
+                hash = hash_u64((uint64_t)samples->values[column][i], hash);
+            if (samples->weighted[column])
+                hash = hash_bytes(INTERN_KEY(samples->weighted[column][i]), hash);
+        }
+        all += hash;
+    }
+    return all;
 }
 
 static bool check_sums(struct check *c)
@@ -145,7 +144,7 @@ static bool check_sums(struct check *c)
         if (!fits || again.row_count != sum->row_count ||
             memcmp(&again.range, &sum->range, sizeof sum->range) != 0 ||
             memcmp(again.totals, sum->totals, sizeof sum->totals) != 0 ||
-            !same_samples(&stored, &added))
+            fingerprint(&stored) != fingerprint(&added))
             return damaged(c, "a sum differs from its rows");
         c->report->sum_bytes += sum->page.size;
     }
@@ -216,6 +215,8 @@ bool verify_checksums(struct arena *arena, const char *key, const struct encoded
     bool ok = check_pages(&dataset, encoded->bytes, dataset.pages, DATASET_PAGES, err);
     VEC_EACH(chunk, &dataset.chunks)
         ok = ok && check_pages(&dataset, encoded->bytes, chunk->pages, CHUNK_PAGES, err);
+    VEC_EACH(group, &dataset.groups)
+        ok = ok && check_pages(&dataset, encoded->bytes, &group->ranking, 1, err);
     VEC_EACH(sum, &dataset.sums)
         ok = ok && check_pages(&dataset, encoded->bytes, &sum->page, 1, err);
     return ok;

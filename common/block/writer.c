@@ -4,6 +4,7 @@
 #include "common/block/cadence.h"
 #include "common/block/directory.h"
 #include "common/block/fields.h"
+#include "common/block/recode.h"
 #include "common/block/rows.h"
 #include "common/block/stack_pages.h"
 #include "common/profile/unnamed.h"
@@ -22,6 +23,7 @@ struct writer {
     struct writer_options options;
     struct dataset dataset;
     size_t size_bytes;
+    uint32_t *first_variant; /* The table's, if the chunks will be recoded. */
 
     struct intern group_keys;
     struct label_sets series_labels;
@@ -78,6 +80,12 @@ bool writer_new(struct arena *arena, const struct writer_options *options,
         !VEC_PUSH(&w->arena, &w->last_carrier, 0) ||
         !intern_borrow(&w->source_keys, BYTES(""), &unknown) || !list_coarse(w, table))
         return arena_error(arena, err);
+    if (options->effort == EFFORT_FINAL) {
+        size_t size = ((size_t)table->node_count + 1) * sizeof *w->first_variant;
+        if (!(w->first_variant = arena_alloc(&w->arena, size)))
+            return arena_error(arena, err);
+        memcpy(w->first_variant, table->first_variant, size);
+    }
     if (!stack_pages_write(&w->arena, table, options->effort, &w->dataset, err))
         return false;
     for (size_t i = 0; i < DATASET_PAGES; i++)
@@ -127,8 +135,10 @@ static bool number_group(struct writer *w, const struct column_group *group, uin
         buffer_sized(key, group->type_ids[i]);
         buffer_byte(key, (uint8_t)group->kinds[i]);
     }
+    struct column_group own = *group;
+    own.ranking = (struct page){0};
     return !key->failed && intern_add(&w->group_keys, buffer_bytes(key), id) &&
-           (*id < w->dataset.groups.count || VEC_PUSH(&w->arena, &w->dataset.groups, *group));
+           (*id < w->dataset.groups.count || VEC_PUSH(&w->arena, &w->dataset.groups, own));
 }
 
 static bool number_series(struct writer *w, const struct row_origin *origin, uint32_t *id)
@@ -201,8 +211,9 @@ static bool seal_chunk(struct writer *w, struct err *err)
     chunk->series =
         (struct id_list){series.items, (uint32_t)sort_unique_u32(series.items, series.count)};
 
+    enum effort effort = w->first_variant ? EFFORT_INTERIM : w->options.effort;
     if (!rows_write(&w->arena, &w->dataset, chunk, w->rows.items, w->options.effort, err) ||
-        !sample_writer_seal(&w->samples, w->options.effort, &w->arena, chunk->pages, err))
+        !sample_writer_seal(&w->samples, effort, &w->arena, chunk->pages, err))
         return false;
     if (!VEC_PUSH(&w->arena, &w->dataset.chunks, *chunk))
         return arena_error(&w->arena, err);
@@ -292,6 +303,9 @@ bool writer_finish(struct writer *w, struct arena *arena, struct encoded_dataset
     if (!list_label_sets(w))
         return arena_error(&w->arena, err);
     if (w->options.sums && !sums_build(&w->arena, dataset, w->options.sums, w->options.effort, err))
+        return false;
+    if (w->first_variant &&
+        !recode_chunks(&w->arena, dataset, w->first_variant, !w->options.plain, err))
         return false;
 
     struct encoded_dataset encoded;

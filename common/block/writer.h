@@ -17,6 +17,8 @@ struct writer_options {
     /* Optional. Gives `tried` for a struct coarse_binary. */
     uint64_t (*tried)(void *context, struct bytes build_id);
     void *tried_context;
+
+    bool plain; /* Keeps to PLAIN_VERSION. */
 };
 
 /* Everything given to a writer must outlive it, but the table and the samples. Its memory counts

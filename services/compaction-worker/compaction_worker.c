@@ -11,6 +11,7 @@
 struct config {
     int64_t concurrency;
     struct flag_list instance_labels;
+    int64_t storage_format;
 };
 
 static const struct flag flags[] = {
@@ -19,6 +20,9 @@ static const struct flag flags[] = {
     {"instance-labels", FLAG_LIST(struct config, instance_labels), INSTANCE_LABELS,
      "Labels that tell one replica from another. Series that differ in nothing else are summed "
      "ahead of time, and count as pods when releases are compared."},
+    {"storage-format", FLAG_INT(struct config, storage_format), "2",
+     "The newest version of the stored format to write. Blocks of version 1 are larger, and "
+     "releases that know no other can read them."},
 };
 
 struct compaction_worker {
@@ -51,6 +55,9 @@ static bool start(const struct service_context *context, void **state, struct er
     if (count > most)
         return err_set(err, ERR_INVALID,
                        "--compaction-concurrency is at most %zu with this --memory-limit", most);
+    if (config->storage_format < PLAIN_VERSION || config->storage_format > RANKED_VERSION)
+        return err_set(err, ERR_INVALID, "--storage-format is %d or %d", PLAIN_VERSION,
+                       RANKED_VERSION);
     size_t label_count = config->instance_labels.count;
     struct compaction_worker *self = calloc(1, sizeof *self + label_count * sizeof(struct bytes));
     if (!self)
@@ -63,6 +70,7 @@ static bool start(const struct service_context *context, void **state, struct er
         .metastore = context->metastore,
         .bucket = context->bucket,
         .sums = {self->instance_labels, label_count},
+        .plain = config->storage_format == PLAIN_VERSION,
         .budget = context->budget,
         .memory_bytes = context->budget->limit_bytes / MAX(count, 1),
     };

@@ -2,6 +2,7 @@
 
 #include "common/base/sort.h"
 #include "common/block/merge.h"
+#include "common/bucket/gather.h"
 #include "services/compaction-worker/job_symbols.h"
 #include "services/compaction-worker/outputs.h"
 
@@ -10,6 +11,8 @@
 #define MAX_DATASET_BYTES (32 * MIB)
 /* Up to this size, one request for a block beats several for each of its datasets. */
 #define WHOLE_BLOCK_BYTES MIB
+/* Between these, an abandoned job is noticed. */
+#define READS_AT_ONCE ((size_t)16)
 
 struct source {
     struct bucket *bucket;
@@ -39,8 +42,9 @@ static bool read_range(void *context, struct arena *arena, uint64_t offset, uint
     return bucket_get_range(source->bucket, source->object->key, offset, size, arena, out, 0, err);
 }
 
+/* Appends to `wholes` the read that must be done first, if the object is to be held in memory. */
 static bool open_source(struct run *run, const Stored__Object *object, size_t *room_bytes,
-                        struct err *err)
+                        struct gathered *wholes, size_t *whole_count, struct err *err)
 {
     struct source *source = ARENA_NEW(run->arena, struct source);
     if (!source)
@@ -49,8 +53,11 @@ static bool open_source(struct run *run, const Stored__Object *object, size_t *r
     struct object_source reads = {read_range, source, object->key};
     if (object->size <= *room_bytes && (object->level == 0 || object->size <= WHOLE_BLOCK_BYTES)) {
         *room_bytes -= object->size;
-        if (!read_range(source, run->arena, 0, object->size, &source->whole, err))
-            return false;
+        uint8_t *data = arena_alloc(run->arena, object->size);
+        if (!data)
+            return arena_error(run->arena, err);
+        wholes[(*whole_count)++] = (struct gathered){object->key, 0, object->size, data};
+        source->whole = (struct bytes){data, object->size};
         reads = object_in_memory(object->key, &source->whole);
     }
     for (size_t i = 0; i < object->n_datasets; i++)
@@ -132,7 +139,8 @@ static bool merge_tenant(struct run *run, struct dataset_ref *refs, size_t count
         .writer = {.tenant = tenant,
                    .effort = job->final ? EFFORT_FINAL : EFFORT_INTERIM,
                    /* A minute's rows are too few for sums to pay. */
-                   .sums = job->final || run->of_blocks ? &run->setup->sums : NULL},
+                   .sums = job->final || run->of_blocks ? &run->setup->sums : NULL,
+                   .plain = run->setup->plain},
         .range.to_ns = MAX(visibility->cutoff, 0),
         .deletions = deletions,
         .deletion_count = visibility->n_deletions,
@@ -153,18 +161,33 @@ static bool merge_tenant(struct run *run, struct dataset_ref *refs, size_t count
     return true;
 }
 
+static bool open_sources(struct run *run, struct err *err)
+{
+    const Meta__Job *job = run->job;
+    size_t room_bytes = job_input_bytes(run->arena->limit_bytes), count = 0;
+    struct gathered *wholes = ARENA_ARRAY(run->arena, struct gathered, job->n_sources);
+    if (!wholes)
+        return arena_error(run->arena, err);
+    for (size_t i = 0; i < job->n_sources; i++)
+        if (!open_source(run, job->sources[i], &room_bytes, wholes, &count, err))
+            return false;
+    for (size_t i = 0; i < count; i += READS_AT_ONCE)
+        if (!proceed(run, err) ||
+            !bucket_gather(run->setup->bucket, wholes + i, MIN(count - i, READS_AT_ONCE), 0, err))
+            return false;
+    return true;
+}
+
 static bool compact(struct run *run, struct err *err)
 {
     const Meta__Job *job = run->job;
     char **keys = ARENA_ARRAY(run->arena, char *, job->n_sources);
     if (!keys)
         return arena_error(run->arena, err);
-    size_t room_bytes = job_input_bytes(run->arena->limit_bytes);
-    for (size_t i = 0; i < job->n_sources; i++) {
+    for (size_t i = 0; i < job->n_sources; i++)
         keys[i] = job->sources[i]->key;
-        if (!proceed(run, err) || !open_source(run, job->sources[i], &room_bytes, err))
-            return false;
-    }
+    if (!open_sources(run, err))
+        return false;
     struct dataset_ref *refs = run->refs.items;
     SORT(refs, run->refs.count, compare_refs);
     for (size_t start = 0, end = 0; start < run->refs.count; start = end) {

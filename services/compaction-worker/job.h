@@ -14,6 +14,7 @@ struct job_setup {
     struct sum_options sums;
     const atomic_bool *abandoned;       /* Ends the job with ERR_CANCELED. */
     struct metastore_client *metastore; /* For tenants that have symbols. */
+    bool plain;                         /* As in struct writer_options. */
 };
 
 struct job_result {

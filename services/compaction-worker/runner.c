@@ -8,6 +8,7 @@
 
 #include "common/base/log.h"
 #include "common/base/metrics.h"
+#include "common/base/pool.h"
 #include "common/base/random.h"
 
 #define COMPONENT "compaction-worker"
@@ -122,7 +123,7 @@ static bool run_under_lease(struct runner *runner, struct arena *arena, const Me
                             struct job_result *result, struct err *err)
 {
     struct job_setup setup = {runner->config.bucket, runner->config.sums, &runner->abandoned,
-                              runner->polls};
+                              runner->polls, runner->config.plain};
     pthread_t keeper;
     set_job(runner, job);
     bool kept = pthread_create(&keeper, NULL, keep_lease, runner) == 0;
@@ -251,6 +252,7 @@ static void *work(void *data)
 {
     struct runner *runner = data;
     pthread_setname_np(pthread_self(), "compaction");
+    pool_mark_thread_heavy();
     /* A poll that follows work does not wait, so the end of the work shows at once. */
     for (bool busy = true; !runner->draining;) {
         bool was_busy = busy;

@@ -9,6 +9,7 @@ struct runner_config {
     struct peers *metastore;
     struct bucket *bucket;
     struct sum_options sums;
+    bool plain; /* As in struct writer_options. */
     struct budget *budget;
     size_t memory_bytes; /* This runner's part of it. */
 };

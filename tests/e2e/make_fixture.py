@@ -48,7 +48,7 @@ class Maker:
         self.cluster.cli("admin", "delete", "--tenant", "acme", *which)
 
     def send_profiles(self):
-        invented.send(self.client, [*SHOP, *invented.kiln(START)])
+        invented.send(self.client, [*SHOP, *invented.kiln(START), *invented.mill(START)])
         self.program.send(self.client, "native", time_ns=START + 1, named=True)
         self.client.push(self.program.pprof(START + 2), "native").check()
         strings, cpu = ["", "cpu", "nanoseconds"], wire.message({1: 1, 2: 2})
@@ -139,7 +139,7 @@ class Maker:
         assert api.flames(self.client, select("shop")) == expected
         assert api.flames(self.client, select("native")) == self.program.stacks(3)
 
-        for service in "shop", "kiln", "native", "unmapped":
+        for service in "shop", "kiln", "mill", "native", "unmapped":
             ask("GetFlameGraph", "graph", select(service))
         for type in invented.HEAP:
             ask("GetFlameGraph", "graph", select("shop", type, selector='{version="v2"}'))
@@ -149,6 +149,7 @@ class Maker:
         ask("GetSeries", "series", select("shop", fromNs=START), stepNs=HOUR, groupBy=["version"])
         ask("ListLines", "lines", select("shop"), function="main.serve")
         ask("ListLines", "lines", select("native"), function="stir")
+        ask("ListLines", "lines", select("mill", fromNs=START + MINUTE), function="main.step1")
         ask("ListSpans", "spans", select("kiln"))
         moment = select("kiln", fromNs=START - SECOND, toNs=START + 2 * SECOND)
         timeline = {"stepNs": SECOND, "sampleTimes": True, "groupBy": ["__thread_id__"]}

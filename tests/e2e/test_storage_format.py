@@ -9,7 +9,7 @@ from harness.deployments import Serve
 from harness.storage import HOUR_NS, NO_COMPACTION, blocks, noon, segments
 
 START = noon(3) + 10 * HOUR_NS  # Two hours before a midnight.
-SENT = [*invented.shop(START, hours=5, seed=1), *invented.kiln(START)]
+SENT = [*invented.shop(START, hours=5, seed=1), *invented.kiln(START), *invented.mill(START)]
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,7 @@ def by_type(profiles):
 
 @pytest.mark.parametrize("kind", ["segments", "blocks"])
 def test_the_rows_are_the_profiles_that_were_sent(datasets, kind):
-    for service in ("shop", "kiln"):
+    for service in ("shop", "kiln", "mill"):
         sent = [p for p in SENT if p.service == service]
         rows = [row for d in datasets[kind] if d.service == service for row in d.rows]
         got, expected = by_type(rows), by_type(sent)
@@ -84,3 +84,16 @@ def test_each_sum_is_its_rows_added_up(datasets):
             kinds |= {"labelled"} if total.labelled else set()
             kinds |= {"beyond 64 bits"} if max(weighted.values()) >= 2**64 else set()
     assert kinds == {"whole", "hour", "labelled", "beyond 64 bits"}
+
+
+def test_only_ranked_blocks_need_version_2(datasets):
+    assert {d.version for d in datasets["segments"]} == {1}
+    assert {d.service for d in datasets["blocks"] if d.version == 2} == {"mill"}
+
+
+def test_version_1_is_written_on_request(launch):
+    serve = launch(Serve, "--storage-format", "1")
+    invented.send(serve.client, list(invented.mill(START)))
+    serve.settle()
+    found = [dataset for data in blocks(serve).values() for _, dataset in stored.read_object(data)]
+    assert [(d.version, len(d.rows)) for d in found] == [(1, 40)]

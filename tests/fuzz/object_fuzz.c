@@ -15,7 +15,9 @@ int LLVMFuzzerInitialize(int *argc, char ***argv)
     lasting = arena_with_limit(GIB);
     world = (struct world){&lasting, 1, 2 * NS_PER_HOUR};
     world_push(&world, 60);
+    world_repeat_largest(&world, 30);
     assert(world_merge(&world, 0, world.refs.count, GIB, SIZE_MAX, &err));
+    assert(world_rankings(&world) > 0);
     world_retry(&world, 12);
     world_delete(&world, "{route=\"1\"}", (struct time_range){0, WORLD_START_NS + NS_PER_HOUR / 2});
     return 0;

@@ -78,6 +78,18 @@ def shop(start, hours, seed):
             yield Profile(*head, HEAP, time, 0, 524288, heap, f"run-{pod}")
 
 
+def mill(start):
+    """Profiles that share enough stacks for these to be ranked. Every other one repeats some."""
+    chance = random.Random(1)
+    steps = [Frame(f"main.step{i // 3}", "mill.go", 20 + i, 20) for i in range(90)]
+    for number in range(40):
+        chosen = [step for i, step in enumerate(steps) if chance.random() < 8 / (i + 1)]
+        samples = [Sample((MAIN, step), (chance.randint(1, 9) * 10**7,)) for step in chosen]
+        samples += [s._replace(labels=(("route", "/"),)) for s in samples[: number % 2 * 3]]
+        time = start + number * 2 * MINUTE + 7
+        yield Profile("mill", {"pod": "m"}, [pprof.CPU], time, SECOND, 10**7, samples, "run-m")
+
+
 def kiln(start):
     """Native code, partly without names, whose samples have spans, times, threads and CPUs."""
     first, second, third = NATIVE_STACKS
@@ -186,7 +198,7 @@ def send(client, profiles):
     """Those of `shop` go as pprof, in one request, and the others as OTLP."""
     pushes = []
     for p in profiles:
-        if p.service == "shop":
+        if p.service != "kiln":
             labels = {"__name__": p.types[0].split(":")[0], "service_name": p.service}
             labels |= {"__session_id__": p.source} | p.labels
             pushes.append(push_request(as_pprof(p), labels))

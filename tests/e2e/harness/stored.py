@@ -166,6 +166,38 @@ def decode_name(data):
     return data[1], int.from_bytes(data[2:10], "big"), rest.text(), rest.data[rest.at :].decode()
 
 
+def read_ranking(page):
+    """For each band, the node and variant number of each of its stacks."""
+    sizes = []
+    while page[0]:
+        sizes.append(page[0].uv())
+    bands, node, start = [[] for _ in sizes], 0, 0
+    for band in page[1].take(sum(sizes)):
+        step = page[2].uv()
+        node, variant = node + step, (0 if step else start) + page[3].uv()
+        bands[band].append((node, variant))
+        start = variant + 1
+    assert [len(band) for band in bands] == sizes
+    return bands
+
+
+def read_ranked(page, count, bands):
+    size, distinct = divmod(page[11].uv(), 2)
+    counts = [page[11].uv() for _ in bands[1:]]
+    bits, stacks = int.from_bytes(page[1].take(size), "little"), []
+    for band, wanted in zip(bands, [count - sum(counts), *counts], strict=True):
+        low, start = max((len(band) // (wanted + 1)).bit_length() - 1, 0), 0
+        for _ in range(wanted):
+            zeros = (bits & -bits).bit_length() - 1
+            bits >>= zeros + 1
+            place = start + (zeros << low | bits % 2**low)
+            bits >>= low
+            stacks.append(band[place])
+            start = place + distinct
+    assert not bits
+    return stacks
+
+
 def names_of(sample):
     return tuple(frame.name for frame in sample.frames)
 
@@ -179,7 +211,7 @@ class Dataset:
         directory = read_page(data[4:body])
         self._body, self.pages, self._ends = data[body:], [("Directory", directory)], Counter()
         head = directory[0]
-        assert head.uv() == 1
+        self.version = head.uv()
         self.service = head.text()
         self.range = head.range(0)
         nodes, variants = head.uv(), head.uv()
@@ -194,6 +226,12 @@ class Dataset:
         self._read_frames(self._page("Frames", frames))
         self._read_variants(self._page("Variants", ways))
         assert sum(map(len, self._variants)) == variants
+
+        self._rankings = {}
+        for group in range(len(self.groups) if directory[4] else 0):
+            if (place := directory[4].place(self._ends, "rankings"))[1]:
+                self._rankings[group] = read_ranking(self._page("Rankings", place))
+        assert self.version == (2 if self._rankings else 1)
 
         self.rows, self.sums = [], []
         assert directory[1].uv() == 4
@@ -279,10 +317,13 @@ class Dataset:
                 ways.append((*callers[caller], frames[page[2].uv() if len(frames) > 1 else 0]))
             self._variants.append(ways)
 
-    def _read_samples(self, page, count, columns):
-        """One row's nodes, label sets and values."""
+    def _read_samples(self, page, count, columns, bands=None):
+        """One row's nodes, label sets and values. With bands, a node comes with its variant."""
         labelled = page[0].uv()
-        nodes = list(accumulate(page[1].uv() for _ in range(count)))
+        if bands:
+            nodes = read_ranked(page, count, bands)
+        else:
+            nodes = list(accumulate(page[1].uv() for _ in range(count)))
         sets = [self._sets[page[2].uv() if labelled else 0] for _ in range(count)]
         quotients, values = {}, []
         for column in range(columns):
@@ -311,8 +352,10 @@ class Dataset:
             head = number, self.series[number].labels, types, time, duration, period
             rows.append(Row(*head, self._sources[source], weight, identity, totals, []))
             mask = extras[0].uv() if extras[0].data else 0
-            for node, labels, values in self._read_samples(samples, page[6].uv(), len(types)):
-                frames = self._variants[node][ways[0].uv() if ways[0].data else 0]
+            size, bands = page[6].uv(), self._rankings.get(group)
+            for stack, labels, values in self._read_samples(samples, size, len(types), bands):
+                node, way = stack if bands else (stack, ways[0].uv() if ways[0].data else 0)
+                frames = self._variants[node][way]
                 link, at, thread, cpu = (mask >> i & 1 and extras[i + 1].uv() for i in range(4))
                 link = links[link - 1] if link else b""
                 at = time + unzigzag(at - 1) if at else None

@@ -93,6 +93,7 @@ static void random_histories_answer_as_the_model_does(void **state)
 {
     uint64_t sums = 0;
     uint64_t duplicates = 0;
+    size_t rankings = 0;
     for (int seed = 0; seed < 12; seed++) {
         WORLD(w, seed, (1 + seed % 3) * NS_PER_HOUR);
         world_push(&w, 150);
@@ -109,6 +110,7 @@ static void random_histories_answer_as_the_model_does(void **state)
             else
                 merge(&w, first, 1 + world_random(&w, w.refs.count - first), 64 * MIB,
                       action == 9 ? 8 * KIB : SIZE_MAX);
+            rankings += world_rankings(&w);
             for (int i = 0; i < 12; i++) {
                 struct scan_stats stats = ask_at_random(&w);
                 sums += stats.sums;
@@ -116,7 +118,7 @@ static void random_histories_answer_as_the_model_does(void **state)
             }
         }
     }
-    assert_true(sums > 200 && duplicates > 200);
+    assert_true(sums > 200 && duplicates > 200 && rankings > 50);
 }
 
 static void a_long_query_reads_sums_and_no_rows(void **state)
@@ -270,7 +272,9 @@ static void no_flipped_bit_changes_an_answer(void **state)
 {
     WORLD(w, 7, 2 * NS_PER_HOUR);
     world_push(&w, 24);
+    world_repeat_largest(&w, 30);
     merge_all(&w);
+    assert_true(world_rankings(&w) > 0);
     struct scan_query query = world_query(&w, world_types[1], "{}", TIME_RANGE_ALL, SCAN_SAMPLES);
     struct answer expected = world_expect(&w, &query);
     struct bytes object = world_object(w.refs.items);

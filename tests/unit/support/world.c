@@ -67,6 +67,21 @@ void world_retry(struct world *w, size_t count)
     world_store(w, indexes, count);
 }
 
+void world_repeat_largest(struct world *w, size_t count)
+{
+    struct plain_profile largest = {0};
+    VEC_EACH(profile, &w->profiles)
+        if (!profile->service && profile->count > largest.count)
+            largest = *profile;
+    size_t indexes[count];
+    for (size_t i = 0; i < count; i++) {
+        largest.identity++;
+        indexes[i] = w->profiles.count;
+        assert(VEC_PUSH(w->arena, &w->profiles, largest));
+    }
+    world_store(w, indexes, count);
+}
+
 static struct labels series_labels(const struct plain_profile *profile, struct label room[3])
 {
     room[0] = (struct label){BYTES("pod"), bytes_of(digits[profile->pod + 1])};
@@ -150,6 +165,20 @@ void world_add(struct world *w, const struct encoded_dataset *dataset, uint64_t 
 struct bytes world_object(const struct dataset_ref *ref)
 {
     return *(const struct bytes *)ref->source.context;
+}
+
+size_t world_rankings(struct world *w)
+{
+    SCOPED_ARENA struct arena arena = arena_with_limit(GIB);
+    size_t count = 0;
+    VEC_EACH(ref, &w->refs) {
+        struct dataset dataset;
+        struct err err;
+        assert(dataset_open(&arena, &ref->source, ref->where, &dataset, &err));
+        VEC_EACH(group, &dataset.groups)
+            count += group->ranking.size != 0;
+    }
+    return count;
 }
 
 void world_delete(struct world *w, const char *selector, struct time_range range)

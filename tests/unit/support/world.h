@@ -53,6 +53,10 @@ void world_push(struct world *world, size_t count);
 /* Sends some earlier profiles again. */
 void world_retry(struct world *world, size_t count);
 
+/* Pushes the profile with the most samples again as so many new ones, whose stacks a merge ranks.
+ */
+void world_repeat_largest(struct world *world, size_t count);
+
 /* Stores these profiles of world->profiles in one request. */
 void world_store(struct world *world, const size_t *indexes, size_t count);
 
@@ -68,6 +72,9 @@ void world_add(struct world *world, const struct encoded_dataset *dataset, uint6
 
 /* The bytes of the object behind a reference. */
 struct bytes world_object(const struct dataset_ref *ref);
+
+/* How many of the datasets' groups have a ranking. */
+size_t world_rankings(struct world *world);
 
 struct scan_query world_query(struct world *world, const char *type, const char *selector,
                               struct time_range range, unsigned needs);
