@@ -145,6 +145,36 @@ def test_versions_side_by_side_meet_the_same_traffic(server):
     assert [f["version"] for f in report(server, "together")["regressions"]] == ["1.10"]
 
 
+def test_a_range_that_begins_in_a_rollout_keeps_the_versions_in_order(server):
+    start = ago(3 * HOUR)
+    send(server.client, "hashes", SLOWER, start, count=40, version="f3")
+    send(server.client, "hashes", SHOP, start + 20 * MINUTE, count=40, version="a1")
+    answer = report(server, "hashes", "--from", start // 10**9 + 25 * 60)
+    assert answer["regressions"] == []
+    assert [c["head"]["version"] for c in answer["comparisons"]] == ["a1"]
+
+
+def test_a_few_runs_that_took_turns_are_compared(server):
+    start, few = ago(HOUR), {"count": 3, "pods": 1}
+    send(server.client, "turns", SHOP, start, version="1", **few)
+    send(server.client, "turns", scaled(SHOP, 3, PARSE), start + MINUTE // 2, version="2", **few)
+    assert functions(report(server, "turns")) == ["parse"]
+
+
+def test_one_profile_a_side_is_too_little_but_its_rise_is_said(server):
+    release(server.client, "once", SHOP, scaled(SHOP, 3, PARSE), count=1, pods=1)
+    answer = report(server, "once")
+    assert answer["regressions"] == [] and "parse went from" in notes(answer)
+
+
+def test_allocations_of_two_kinds_do_not_stop_the_comparison_of_cpu(server):
+    began = release(server.client, "kinds", SHOP, SLOWER)
+    send(server.client, "kinds", SHOP, began - HOUR, kind="memory")
+    send(server.client, "kinds", SHOP, began, kind="memory", __delta__="true")
+    answer = report(server, "kinds")
+    assert functions(answer) == ["parse"] and "both cumulative and delta" in notes(answer)
+
+
 @pytest.mark.parametrize("labels", [{}, {"version": "7"}])
 def test_without_two_versions_a_change_point_is_found(server, labels):
     service, start = f"step{len(labels)}", ago(4 * HOUR)
@@ -303,13 +333,21 @@ def test_check_gates_two_files_without_a_server(tmp_path):
 
     big = scaled(SHOP, 10)
     assert check(big, big)[0] == 0
-    assert check(big, scaled(big, 2))[0] == 0
+    status, summary = check(big, scaled(big, 2))
+    assert status == 0 and "% larger, which is taken for a longer run" in summary
     assert check(big, scaled(big, 0.3, f"{SEARCH};rank"))[0] == 0
     assert check(big, scaled(big, 1.5, PARSE))[0] == 1
     assert "| `cart` |" in check(big, scaled(big, 1.5, CART))[1]
     assert check(big, scaled(big, 2), "--base-requests", "5", "--head-requests", "5")[0] == 1
     assert check(scaled(SHOP, 0.01), scaled(SHOP, 0.01))[0] == 3
     assert check(big, big, "--type", "heap")[0] == 2
+    assert check({}, big)[0] == check(big, {})[0] == 3
+
+    even, uneven = {"main;a": 50_000, "main;b": 50_000}, {"main;a": 40_000, "main;b": 60_000}
+    status, summary = check(even, uneven)
+    assert status == 3 and "whether it got slower or the rest quicker" in summary
+    assert check(even, uneven, "--base-requests", "1", "--head-requests", "1")[0] == 1
+    assert check(even, even | {"main;a": 40_000})[0] == 0
 
     status, summary = check(big, big | {"main;a|b`<img src=x>\x1b[2J": 9000})
     (row,) = [line for line in summary.splitlines() if "img" in line]

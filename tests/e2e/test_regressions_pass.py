@@ -190,6 +190,15 @@ def test_a_change_point_is_stored_once_and_an_idle_server_is_left_alone(launch):
     assert server.metric(VISITS, result="failed") == 0
 
 
+def test_a_rollout_at_the_edge_of_the_pass_is_not_read_backwards(launch):
+    server = launch(Serve, *OFTEN)
+    start = ago(12 * HOUR + 20 * MINUTE)
+    send(server.client, "hashes", SLOWER, start, count=40, version="f3")
+    send(server.client, "hashes", SHOP, start + 10 * MINUTE, count=40, version="a1")
+    release(server.client, "tail", SHOP, SLOWER)
+    assert [f["service"] for f in wait_for(lambda: stored(server.client))] == ["tail"]
+
+
 def test_the_pass_can_be_switched_off(launch):
     server = launch(Serve, "--regression-interval", "0")
     assert call(server.client, "ListFindings") == {}

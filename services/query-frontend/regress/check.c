@@ -53,7 +53,7 @@ static char *judge(struct arena *arena, const struct outcome *outcome, double li
     if (outcome->undecided > limit)
         return arena_printf(arena,
                             "There is too little data: a cost rose by %.2f%%, which is over "
-                            "the limit of %g%% but within its noise.",
+                            "the limit of %g%% but cannot be called a regression.",
                             100 * outcome->undecided, 100 * limit);
     *verdict = API__VERDICT__VERDICT_PASS;
     return outcome->findings.count

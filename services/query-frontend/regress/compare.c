@@ -25,6 +25,7 @@
 #define NOTABLE_SHARE 0.003
 #define MAX_NOTABLE 334
 #define MAX_NOTES 8
+#define LONE_SHARE 0.9
 /* No part of a variance is taken to be below zero, so their sum comes out this much too large. */
 #define CAUTION 1.3
 #define POWER_DEVIATIONS 1.645
@@ -360,6 +361,34 @@ static bool note_oddities(struct inquiry *q)
                         worst->contrast.odd_pod ? "in only a few of the pods" : "for only a while");
 }
 
+/* If all that is steady is one function, and it cost more in both share and time, it may as well
+ * have got slower as the rest quicker. Requests would tell. */
+static bool note_lone_reference(struct inquiry *q)
+{
+    const struct model *m = &q->model;
+    double steady = 0, base = m->sides[BASE].total, head = m->sides[HEAD].total;
+    for (uint32_t i = 0; i < m->class_count; i++)
+        steady += m->classes[i].steady[HEAD];
+    for (uint32_t name = 1; !(request_scale(q) > 0) && name < m->outline->name_count; name++) {
+        struct slot_list slots = m->slots_of_name[name];
+        double own[SIDES] = {0};
+        for (const uint32_t *slot = slots.items; slot < slots.items + slots.count; slot++)
+            for (int side = 0; m->is_steady[*slot] && side < SIDES; side++)
+                own[side] += m->selves[*slot][side];
+        double excess = own[HEAD] - own[BASE] * fmax(head / base, m->sides[HEAD].seconds /
+                                                                      m->sides[BASE].seconds);
+        if (own[HEAD] < LONE_SHARE * steady ||
+            excess < fmax(q->least_excess, 5 * sqrt(2 * own[HEAD])))
+            continue;
+        q->out->undecided = fmax(q->out->undecided, excess);
+        return inquiry_note(q,
+                            "%.160s went from %.1f%% to %.1f%%. Only counts of requests can tell "
+                            "whether it got slower or the rest quicker.",
+                            inquiry_name(q, name), 100 * own[BASE] / base, 100 * own[HEAD] / head);
+    }
+    return true;
+}
+
 /* Solves excess = deviations * error(excess), for a function with 1% of the cost. */
 static double find_detectable(const struct inquiry *q)
 {
@@ -507,8 +536,8 @@ static bool inquire(struct inquiry *q)
         test_selves(q);
     double total_doubts = 0;
     if (!moves_settle(q) || !test_totals(q, room, &total_doubts) || !test_classes(q, room) ||
-        !find_guilty(q, total_doubts) || !note_oddities(q) || !blame_assign(q) ||
-        (request_scale(q) > 0 && !test_everything(q)))
+        !find_guilty(q, total_doubts) || !note_oddities(q) || !note_lone_reference(q) ||
+        !blame_assign(q) || (request_scale(q) > 0 && !test_everything(q)))
         return false;
     SORT(out->growths.items, out->growths.count, compare_growths);
     out->detectable = find_detectable(q);

@@ -78,6 +78,9 @@ static bool visit_release(struct visit *v, const struct subject *subject, size_t
 {
     struct arena *arena = v->pass->arena;
     const struct release *release = &subject->releases.items[index];
+    /* It has had its looks, and which version came first can no longer be seen. */
+    if (release->range.from_ns - subject->source.selection.range.from_ns < YOUNGEST_RELEASE_NS)
+        return true;
     Regress__ReleaseProgress *seen = api_message(arena, &regress__release_progress__descriptor);
     if (!seen || !VEC_PUSH(arena, &v->releases, seen))
         return arena_error(arena, err);
@@ -156,7 +159,7 @@ static bool search_service(struct visit *v, struct api_call *call, bool scans, s
         if (scans && !visit_time(v, subject, err))
             return false;
     }
-    return store_findings(v, err);
+    return true;
 }
 
 /* The queries see the pass as a request of the tenant's, with the tenant's limits. */
@@ -180,6 +183,12 @@ static void visit_service(struct pass *pass, Regress__ServiceProgress *progress,
     bool succeeded = search_service(&visit, &call, scans, &err);
     if (*pass->canceled)
         return;
+    /* What was found in CPU must not be lost to a failure in allocations. */
+    struct err storing;
+    if (!store_findings(&visit, &storing)) {
+        succeeded = false;
+        err = storing;
+    }
     metric_add(&metrics[VISITS], 1, METRIC_LABELS(succeeded ? "ok" : "failed"));
     if (!succeeded)
         log_warn(COMPONENT, "tenant %s, service %s: %s", pass->shelf.tenant, progress->service,

@@ -206,6 +206,41 @@ bool releases_load(struct source *source, const char *label, struct releases *ou
     return load(source, label, false, out, err);
 }
 
+bool releases_look_back(const struct source *source, struct releases *all, struct err *err)
+{
+    size_t running = 0, placed = 0;
+    while (running < all->count && !all->items[running].is_new)
+        running++;
+    if (running < 2)
+        return true;
+    const struct api_call *call = source->call;
+    int64_t span_ns = call->limits.length_ns ? MIN(call->limits.length_ns, NS_PER_DAY) : NS_PER_DAY;
+    struct source earlier = *source;
+    struct time_range *range = &earlier.selection.range;
+    struct releases past = {0};
+    *range = (struct time_range){MAX(range->from_ns - span_ns, 0), range->from_ns};
+    if (!read_limits_bound(&call->limits, call->now_ns, range, err) ||
+        (range->from_ns < range->to_ns && !load(&earlier, api_text(all->label), false, &past, err)))
+        return false;
+    for (const struct release *old = past.items; old && old < past.items + past.count; old++)
+        for (size_t i = placed; i < running; i++)
+            if (bytes_equal(all->items[i].version, old->version)) {
+                struct release found = all->items[i];
+                memmove(all->items + placed + 1, all->items + placed, (i - placed) * sizeof found);
+                all->items[placed++] = found;
+            }
+    return true;
+}
+
+size_t release_moments(const struct release *release, struct time_range range)
+{
+    size_t count = 0;
+    VEC_EACH(part, &release->parts)
+        for (size_t i = 0; i < (*part)->point_count; i++)
+            count += time_range_holds(range, (*part)->points[i].time_ns);
+    return count;
+}
+
 double release_cost(const struct release *release, struct time_range range)
 {
     double sum = 0;

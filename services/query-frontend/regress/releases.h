@@ -41,8 +41,13 @@ struct releases {
 bool releases_load(struct source *source, const char *label, struct releases *out, struct err *err)
     MUST_USE;
 
-/* Its cost in the steps that begin in `range`. */
+/* Those that were already running when the range began are put in the order of the day before. */
+bool releases_look_back(const struct source *source, struct releases *all, struct err *err)
+    MUST_USE;
+
+/* Its cost in the steps that begin in `range`, and how many of them have profiles. */
 double release_cost(const struct release *release, struct time_range range);
+size_t release_moments(const struct release *release, struct time_range range);
 
 /* After activity_load(): the profilers that have profiles of the source, of enum profiler. */
 static inline unsigned source_profilers(const struct source *source)

@@ -12,6 +12,7 @@
 
 #define MAX_RELEASES 20
 #define LEAST_CELLS 3
+#define FEW_MOMENTS 6
 #define HANDOVER_NS (2 * NS_PER_MINUTE)
 
 #define SCAN_WINDOWS 96
@@ -62,14 +63,16 @@ bool search_subjects(struct search *s, const Api__Selection *selection, const ch
         struct subject *subject = &out[*count];
         if (!type->size)
             continue;
-        if (!open_subject(s, selection, *type, version_label, subject, err))
+        bool opened = open_subject(s, selection, *type, version_label, subject, err);
+        /* Allocations from both Parca and an SDK do not add up, but CPU can still be compared. */
+        if (!opened && (!*count || err->code != ERR_INVALID))
             return false;
-        if (subject->source.type.kind == TYPE_DELTA)
+        if (opened && subject->source.type.kind == TYPE_DELTA)
             *count += subject->releases.range.to_ns > 0;
         else if (!add_note(s,
-                           arena_printf(s->call->arena,
-                                        "%.*s does not add up over time, and was not compared.",
-                                        BYTES_ARG(*type)),
+                           arena_printf(s->call->arena, "%.*s was not compared: %s.",
+                                        BYTES_ARG(*type),
+                                        opened ? "it does not add up over time" : err->message),
                            err))
             return false;
     }
@@ -129,6 +132,13 @@ static bool choose_ranges(const struct search *s, const struct release *base,
                                            base_shared >= fmin(head_cost, base_before) / 4))) {
         shared.from_ns = MAX(shared.from_ns, shared.to_ns - SEARCH_SIDE_NS);
         out[BASE] = out[HEAD] = shared;
+        /* Of a few runs that took turns, the first and the last lie just outside. */
+        size_t moments = MAX(release_moments(head, shared), (size_t)1);
+        if (moments < FEW_MOMENTS) {
+            shared = time_range_widen(shared, (shared.to_ns - shared.from_ns) / (int64_t)moments);
+            out[BASE] = time_range_intersect(shared, base->range);
+            out[HEAD] = time_range_intersect(shared, head->range);
+        }
         return true;
     }
     /* A step that holds both is no rollout, and the matcher on the version tells them apart. */
@@ -366,7 +376,7 @@ static bool search_without_releases(struct search *s, const struct subject *subj
     return keep(s, &outcome, err);
 }
 
-static bool search_subject(struct search *s, const struct subject *subject, struct err *err)
+static bool search_subject(struct search *s, struct subject *subject, struct err *err)
 {
     size_t count = subject->releases.count;
     if (count < 2)
@@ -382,6 +392,8 @@ static bool search_subject(struct search *s, const struct subject *subject, stru
                                "The range has %zu versions. Only the last %d were compared.", count,
                                MAX_RELEASES),
                   err))
+        return false;
+    if (!releases_look_back(&subject->source, &subject->releases, err))
         return false;
     for (size_t i = count - MIN(count - 1, (size_t)MAX_RELEASES); i < count; i++)
         if (!search_release(s, subject, i, err))

@@ -18,6 +18,7 @@
 #define OUTLINE_SPAN_NS (2 * NS_PER_HOUR)
 /* Beyond this, a pass would mean too little. */
 #define LARGEST_USEFUL_INCREASE 0.05
+#define NOTABLY_LONGER 1.1
 
 void inner_call_begin(struct inner_call *inner, struct api_call *outer)
 {
@@ -143,7 +144,7 @@ static bool explain_absence(struct hearing *h, int side, struct err *err)
     if (!summary_make(&h->sources[side], 0, true, &summary, err))
         return false;
     const Api__NoMatch *why = summary->no_match;
-    if (h->sources[side].file && strcmp(why->part, "type") == 0)
+    if (h->sources[side].file && h->sources[side].type_ids.count && strcmp(why->part, "type") == 0)
         return err_set(err, ERR_INVALID, "%s: %s", name, why->message);
     return add_note(h, arena_printf(h->arena, "The %s is empty. %s", name, why->message), err);
 }
@@ -295,6 +296,43 @@ static Api__ComparedSide *describe_side(const struct hearing *h, int side)
     return selection->type && out->version ? out : NULL;
 }
 
+static bool note_too_few(struct hearing *h, struct err *err)
+{
+    const struct growth *most = h->result.growths.count ? h->result.growths.items : NULL;
+    return add_note(h,
+                    arena_printf(h->arena,
+                                 "To measure noise, each side needs at least %u profiles, from "
+                                 "different pods or times.",
+                                 h->trial->least_cells),
+                    err) &&
+           (!most || !most->node ||
+            add_note(h,
+                     arena_printf(h->arena,
+                                  "%.*s went from %.1f%% to %.1f%%, which may be a spike. "
+                                  "`flarestack check` judges it by the usual noise.",
+                                  BYTES_ARG(h->outline.names[h->outline.nodes[most->node].name]),
+                                  100 * most->shares[BASE], 100 * most->shares[HEAD]),
+                     err));
+}
+
+/* Whoever profiled the same work twice must not take a pass for equal totals. */
+static bool note_longer_file(struct hearing *h, struct err *err)
+{
+    double rest = h->result.totals[HEAD];
+    VEC_EACH(growth, &h->result.growths)
+        rest -= growth->excess.value;
+    if (!h->options.fixed_workload || h->options.requests[HEAD].total > 0 ||
+        !(h->result.totals[BASE] > 0 && rest > NOTABLY_LONGER * h->result.totals[BASE]))
+        return true;
+    return add_note(h,
+                    arena_printf(h->arena,
+                                 "The head's total is %.0f%% larger, which is taken for a longer "
+                                 "run. If both did the same work, give --base-requests 1 "
+                                 "--head-requests 1.",
+                                 100 * (h->result.totals[HEAD] / h->result.totals[BASE] - 1)),
+                    err);
+}
+
 static bool describe(struct hearing *h, Api__Comparison **result, struct err *err)
 {
     Api__Comparison *out = *result = api_message(h->arena, &api__comparison__descriptor);
@@ -306,15 +344,12 @@ static bool describe(struct hearing *h, Api__Comparison **result, struct err *er
 
     uint32_t cells = MIN(h->result.filled_cells[BASE], h->result.filled_cells[HEAD]);
     if (cells < h->trial->least_cells) {
-        h->result = (struct comparison){.upper_bound = INFINITY};
-        if (cells && !add_note(h,
-                               arena_printf(h->arena,
-                                            "Noise cannot be measured with fewer than %u profiles "
-                                            "on a side.",
-                                            h->trial->least_cells),
-                               err))
+        if (cells && !note_too_few(h, err))
             return false;
+        h->result = (struct comparison){.upper_bound = INFINITY};
     }
+    if (!note_longer_file(h, err))
+        return false;
     VEC_EACH(note, &h->result.notes)
         if (!add_note(h, arena_string(h->arena, bytes_of(*note)), err))
             return false;
