@@ -166,7 +166,15 @@ def _spoil_bucket(scene, spoilers, shares=(0.2, 0.5, 1)):
 
     rule = scene.rig.proxy.inject(lambda exchange: dice.choice(spoilers)(exchange), only=picks)
     yield f"{share:.0%} of requests"
-    wait_for(lambda: rule.hits, "a request to the bucket, for the fault to count")
+
+    def has_stepped_down():
+        """A replica that no longer leads has no use for the bucket."""
+        replicas = scene.rig.of("metastore")
+        return all(node in replicas and not scene.rig.gauge(node, "leader") for node in scene.nodes)
+
+    wait_for(
+        lambda: rule.hits or has_stepped_down(), "a request to the bucket, for the fault to count"
+    )
     scene.rig.proxy.withdraw(rule)
 
 
