@@ -207,7 +207,7 @@ def make(archive, work):
     program = native.Program(
         work, f"-fdebug-prefix-map={work}=/src", f"-fdebug-prefix-map={Path.cwd()}=/src"
     )
-    with contextlib.closing(Archived(live, token, lease="1h")) as cluster:
+    with contextlib.closing(Archived(live, token, making=True)) as cluster:
         maker = Maker(cluster.start(), program)
         maker.fill()
         questions = list(maker.answers())

@@ -21,7 +21,7 @@ COUNTED = "--base-requests 1000 --head-requests 1000"
 
 # Between them, the runs of a command must bring out every key that it can print.
 COMMANDS = {
-    "services": ["--from now-15m"],
+    "services": ["--from now-20m"],
     "labels": ["", "version"],
     "top": ["--service shop"],
     "tree": ["--service shop --max-nodes 3"],

@@ -68,7 +68,7 @@ def test_an_archive_gives_its_answers_before_and_after_compaction(
             assert answer == question["answer"], question["request"]
         cluster.cli("admin", "verify")
 
-    with contextlib.closing(archives.Archived(folder, made["token"], "2s", bad_machine)) as cluster:
+    with contextlib.closing(archives.Archived(folder, made["token"], bad_machine)) as cluster:
         restore(cluster) if source == "backup" else cluster.resume()
         # A metastore that could not use its own files would rebuild itself, and answer the same.
         has_rebuilt = any("rebuilding the index" in m.log() for m in cluster.metastores)

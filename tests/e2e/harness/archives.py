@@ -10,11 +10,13 @@ from harness.operating import wait_for_voters
 class Archived(Cluster):
     """On the data in `folder`. Replica 3 of its three is removed before it is stored."""
 
-    def __init__(self, folder, token, lease, env=None):
+    def __init__(self, folder, token, env=None, *, making=False):
+        # While it is made, a job must last. Later, only the stored findings may be listed.
+        lease, interval = ("1h", "200ms") if making else ("2s", "0")
         guarded = ["--multitenancy", "--tokens-file", folder / "tokens.yaml"]
         flags = {
             "distributor": guarded,
-            "query-frontend": [*guarded, "--regression-interval", "200ms"],
+            "query-frontend": [*guarded, "--regression-interval", interval],
             "metastore": ["--compaction-delay", "0", "--compaction-lease", lease],
         }
         super().__init__(folder, Bucket(f"file://{folder}/bucket", env or {}), flags=flags)
