@@ -66,7 +66,7 @@ LIBS := $(RAFT_LIBS) -lh2o -lnghttp2 -luv -llz4 -lsqlite3 -lprotobuf-c -lzstd \
 LIBS += -l:libdw.a -l:libelf.a -l:libiberty.a -l:liblzma.a -lz
 
 # Each variant has its objects in build/<variant>. None defines NDEBUG.
-VARIANTS := release asan tsan fuzz
+VARIANTS := release asan tsan fuzz coverage
 SANITIZERS := -fsanitize=address,undefined -fno-sanitize-recover=all
 release_CC := $(CC)
 release_FLAGS := -O2 -D_FORTIFY_SOURCE=2 -fstack-protector-strong -fstack-clash-protection
@@ -80,6 +80,12 @@ tsan_BIN := build/tsan/bin
 fuzz_CC := $(CLANG)
 fuzz_FLAGS := -O1 $(SANITIZERS) -fsanitize=fuzzer-no-link -DFUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 fuzz_BIN := build/fuzz/bin
+coverage_CC := $(CC)
+coverage_FLAGS := -Og --coverage -Wno-maybe-uninitialized -Wno-format-truncation
+coverage_BIN := build/coverage/bin
+# That of the unit tests, and of the end-to-end tests' helper programs.
+TEST_VARIANT ?= asan
+HELPERS := build/$(TEST_VARIANT)/tests/e2e
 
 # V=1 shows whole commands.
 Q := $(if $(V),,@)

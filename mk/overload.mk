@@ -5,9 +5,9 @@ FAILING_CALLS := malloc calloc realloc aligned_alloc strdup ZSTD_createCCtx ZSTD
                  arena_string writev write fsync mkdirat renameat openat syscall _exit
 FAILING_FLAGS := $(FAILING_CALLS:%=-Wl,--wrap=%)
 
-build/asan/tests/e2e/failing: build/asan/tests/e2e/failing.o build/asan/cli/main.o \
-                              $(call archives,asan,cli scraper $(SERVICES:%=services/%) $(COMMON))
-	$(call link,asan,$(FAILING_FLAGS))
+$(HELPERS)/failing: $(HELPERS)/failing.o build/$(TEST_VARIANT)/cli/main.o \
+                    $(call archives,$(TEST_VARIANT),cli scraper $(SERVICES:%=services/%) $(COMMON))
+	$(call link,$(TEST_VARIANT),-fsanitize=leak $(FAILING_FLAGS))
 
 .PHONY: test-failing bench-overload
 

@@ -19,9 +19,9 @@ import pytest
 from harness import otlp, pprof, storage
 from harness.deployments import Serve
 from harness.processes import wait_for
-from harness.tools import ROOT
+from harness.tools import HELPERS
 
-PROGRAM = ROOT / "build/asan/tests/e2e/failing"
+PROGRAM = HELPERS / "failing"
 EVERYTHING = os.environ.get("FAILING") == "all"
 STACKS = {"main;parse": 3 * 10**7, "main;parse;read": 10**7, "main;draw": 2 * 10**7}
 SERVICES = ["one", "two"]

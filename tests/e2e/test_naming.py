@@ -14,9 +14,9 @@ import xxhash
 import zstandard
 
 from harness.specimens import compile_go, compile_native, run
-from harness.tools import ROOT, require
+from harness.tools import HELPERS, require
 
-NAMING = ROOT / "build/asan/tests/e2e/naming"
+NAMING = HELPERS / "naming"
 # More Go commands to test with, such as "/opt/go1.17/bin/go /opt/go1.21/bin/go".
 MORE_GO = os.environ.get("MORE_GO", "").split()
 Frame = namedtuple("Frame", "function system_name file line start_line")

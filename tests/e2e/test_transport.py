@@ -17,7 +17,7 @@ import pytest
 
 from harness import client, wire
 from harness.processes import PATIENCE_SECONDS, Process, free_address, wait_for
-from harness.tools import ROOT, clean_environment, require
+from harness.tools import HELPERS, clean_environment, require
 
 MIB = 1 << 20
 ECHO = "/test.Test/Echo"
@@ -29,7 +29,7 @@ BOTH_VERSIONS = pytest.mark.parametrize("version", ["--http1.1", "--http2-prior-
 class Server(Process):
     def __init__(self, folder, *flags):
         address = free_address()
-        command = [ROOT / "build/asan/tests/e2e/transport", "--listen", address, *flags]
+        command = [HELPERS / "transport", "--listen", address, *flags]
         super().__init__(command, folder / "transport.log", address)
 
     def close(self):

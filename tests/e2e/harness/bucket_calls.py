@@ -5,7 +5,7 @@ import json
 import subprocess
 
 from harness.processes import PATIENCE_SECONDS
-from harness.tools import ROOT, clean_environment
+from harness.tools import HELPERS, clean_environment
 
 
 class BucketError(Exception):
@@ -23,7 +23,7 @@ class BucketCalls:
     def start(self):
         with self._log_path.open("wb") as log:
             self._popen = subprocess.Popen(
-                [*self._launcher, ROOT / "build/asan/tests/e2e/bucket", self.bucket.url],
+                [*self._launcher, HELPERS / "bucket", self.bucket.url],
                 env=clean_environment(self.bucket.env),
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

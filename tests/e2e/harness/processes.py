@@ -1,5 +1,6 @@
 """Child processes on loopback ports."""
 
+import contextlib
 import http.client
 import os
 import random
@@ -101,8 +102,21 @@ class Process:
         self.popen = None
         return status
 
+    def _counts_lines(self):
+        """Whether it was built for `make coverage`. One that a test has paused must stay so."""
+        built_so = any("build/coverage/" in word for word in self.command)
+        return (
+            built_so
+            and self.running
+            and "State:\tT" not in Path(f"/proc/{self.pid}/status").read_text()
+        )
+
     def kill(self):
         """kill -9."""
+        if self._counts_lines():
+            self.signal(signal.SIGRTMAX)  # See shims/keep_counts.c.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                self.popen.wait(PATIENCE_SECONDS / 4)
         self._end(signal.SIGKILL)
 
     def stop(self):

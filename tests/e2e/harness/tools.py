@@ -8,6 +8,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[3]
 BIN = ROOT / os.environ.get("BIN", "build/bin")
+HELPERS = ROOT / os.environ.get("HELPERS", "build/asan/tests/e2e")
 SIGNATURES = ["v4"] if os.environ.get("LIBS3") == "0" else ["v4", "v2"]
 TOOLS_DIR = Path(os.environ.get("TOOLS_DIR", Path.home() / ".cache/flarestack"))
 
