@@ -124,7 +124,8 @@ bool ranking_read(struct arena *arena, const struct dataset *dataset, struct byt
  * to at most twice its count. */
 static unsigned low_bit_count(const struct ranking *ranking, uint32_t band, uint32_t count)
 {
-    return floor_log2((ranking->starts[band + 1] - ranking->starts[band]) / (count + 1));
+    uint32_t size = ranking->starts[band + 1] - ranking->starts[band];
+    return count < size ? floor_log2(size / (count + 1)) : 0;
 }
 
 /* `bits` is zeroed, and has eight bytes to spare. */

@@ -73,6 +73,15 @@ static void a_gap_cannot_leave_its_band(void **state)
     assert_false(read_back(&coded, SIZE_MAX, 1, &rank));
 }
 
+static void the_greatest_count_is_refused_like_any_other(void **state)
+{
+    SCOPED_ARENA struct arena arena = arena_with_limit(MIB);
+    struct coded coded = {{&arena}, {&arena}};
+    uint32_t ranks[32] = {0};
+    ranks_write(&ranking, ranks, 1, &coded.counts, &coded.gaps);
+    assert_false(read_back(&coded, SIZE_MAX, UINT32_MAX, ranks));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -80,6 +89,7 @@ int main(void)
         cmocka_unit_test(a_gap_far_above_the_mean_survives),
         cmocka_unit_test(a_full_band_takes_a_bit_for_each_stack),
         cmocka_unit_test(a_gap_cannot_leave_its_band),
+        cmocka_unit_test(the_greatest_count_is_refused_like_any_other),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
