@@ -111,7 +111,10 @@ class Node(Process):
         super().__init__(command, rig.folder / f"{self.name}.log", address, env)
 
     def upgrade(self) -> None:
-        """From its next start on, it runs the build under test."""
+        """From its next start on, it runs the build under test, as docs/operations.md says."""
+        upgrades = self.command[self._program_at] != str(self._program)
+        if upgrades and self.role == "compaction-worker":
+            self.command += ["--storage-format", "1"]
         self.command[self._program_at] = str(self._program)
 
     def request(self, method, path, body=None, headers=None, timeout=2) -> client.Response:
