@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "common/block/verify.h"
+#include "common/bucket/driver.h"
 #include "common/bucket/keys.h"
 #include "services/compaction-worker/job.h"
 #include "tests/unit/support/world.h"
@@ -207,6 +208,138 @@ static void an_abandoned_job_stops(void **state)
     assert_int_equal(rig->result.output_count, 0);
 }
 
+/* A small job for one hour, whose output is kept for good and so is ranked. */
+static void start_small(struct rig *rig)
+{
+    rig->world = (struct world){&rig->arena, 2, NS_PER_HOUR};
+    world_push(&rig->world, 8);
+    world_repeat_largest(&rig->world, 8);
+    rig->job.n_sources = 0;
+    rig->job.final = true;
+    VEC_EACH(ref, &rig->world.refs)
+        put_segment(rig, ref);
+}
+
+static size_t stored_rankings(struct rig *rig)
+{
+    struct world stored = {&rig->arena};
+    for (size_t i = 0; i < rig->result.output_count; i++) {
+        const Stored__Object *object = rig->result.outputs[i];
+        struct bytes *bytes = ARENA_NEW(&rig->arena, struct bytes);
+        assert_true(bucket_get(rig->setup.bucket, object->key, &rig->arena, bytes, 0, &rig->err));
+        for (size_t d = 0; d < object->n_datasets; d++)
+            assert_true(VEC_PUSH(
+                &rig->arena, &stored.refs,
+                (struct dataset_ref){object_in_memory(object->key, bytes), object->datasets[d]}));
+    }
+    return world_rankings(&stored);
+}
+
+static void ranked_blocks_can_be_merged_into_plain_ones(void **state)
+{
+    struct rig *rig = *state;
+    start_small(rig);
+    assert_true(run(rig));
+    assert_true(stored_rankings(rig) > 0);
+
+    rig->job.sources = rig->result.outputs;
+    rig->job.n_sources = rig->result.output_count;
+    rig->setup.plain = true;
+    assert_true(run(rig));
+    assert_int_equal(stored_rankings(rig), 0);
+    assert_int_equal(stored_answer(rig, "first").fingerprint, expected(rig, 0));
+}
+
+/* A rebuild takes a set for complete once it sees the last output. */
+static void assert_failed_harmlessly(const struct rig *rig, enum err_code code)
+{
+    assert_int_equal(rig->err.code, code);
+    assert_null(rig->result.damaged_key);
+    for (size_t i = 0; i < rig->result.output_count; i++) {
+        const Stored__Object *object = rig->result.outputs[i];
+        struct bucket_entry entry;
+        struct err err;
+        assert_false(object->lineage->last &&
+                     bucket_head(rig->setup.bucket, object->key, &entry, 0, &err));
+    }
+}
+
+static void a_refused_allocation_blames_no_source_and_leaks_nothing(void **state)
+{
+    struct rig *rig = *state;
+    start_small(rig);
+    rig->visibility[1].cutoff = INT64_MAX / 2; /* One tenant's work is enough. */
+    for (long count = 0, left = -1; left < 0; count++) {
+        struct budget budget = {.limit_bytes = 64 * MIB};
+        struct arena arena = arena_with_budget(&budget, SIZE_MAX);
+        arena_fail_after(count);
+        bool ok = job_run(&arena, &rig->job, &rig->setup, &rig->result, &rig->err);
+        left = arena_fail_after(-1);
+        if (ok)
+            assert_int_equal(stored_answer(rig, "first").fingerprint, expected(rig, 0));
+        else
+            assert_failed_harmlessly(rig, ERR_OVERLOADED);
+        assert_true(ok || left < 0);
+        arena_release(&arena);
+        assert_int_equal(budget_used(&budget), 0);
+    }
+}
+
+/* Passes requests on, except one. */
+struct flaky {
+    struct bucket bucket;
+    struct bucket *real;
+    int countdown;
+};
+
+static bool flaky_passes(struct flaky *flaky, struct err *err)
+{
+    return flaky->countdown-- != 0 || err_set(err, ERR_IO, "the disk has failed");
+}
+
+static bool flaky_put(struct bucket *bucket, const char *key, const struct upload *upload,
+                      int64_t deadline_ns, struct err *err)
+{
+    struct flaky *flaky = CONTAINER_OF(bucket, struct flaky, bucket);
+    return flaky_passes(flaky, err) &&
+           flaky->real->driver->put(flaky->real, key, upload, deadline_ns, err);
+}
+
+static bool flaky_get(struct bucket *bucket, const char *key, struct download *download,
+                      int64_t deadline_ns, struct err *err)
+{
+    struct flaky *flaky = CONTAINER_OF(bucket, struct flaky, bucket);
+    return flaky_passes(flaky, err) &&
+           flaky->real->driver->get(flaky->real, key, download, deadline_ns, err);
+}
+
+static void a_failed_request_blames_no_source_and_completes_no_set(void **state)
+{
+    static const struct bucket_driver driver = {.local = true, .put = flaky_put, .get = flaky_get};
+    struct rig *rig = *state;
+    start_small(rig);
+    int requests = 0;
+    for (;; requests++) {
+        struct flaky flaky = {{&driver}, rig->setup.bucket, requests};
+        struct job_setup setup = rig->setup;
+        setup.bucket = &flaky.bucket;
+        if (job_run(&rig->arena, &rig->job, &setup, &rig->result, &rig->err))
+            break;
+        assert_failed_harmlessly(rig, ERR_IO);
+    }
+    assert_int_equal(requests, rig->job.n_sources + rig->result.output_count);
+    assert_int_equal(stored_answer(rig, "other").fingerprint, expected(rig, 0));
+}
+
+static void a_tenant_whose_deletions_are_unknown_is_not_merged(void **state)
+{
+    struct rig *rig = *state;
+    start_small(rig);
+    rig->job.n_tenants = 1;
+    assert_false(run(rig));
+    assert_failed_harmlessly(rig, ERR_INTERNAL);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void)
@@ -216,6 +349,10 @@ int main(void)
         TEST(deletions_and_the_cutoff_reach_their_tenant_only),
         TEST(a_damaged_or_missing_source_is_named),
         TEST(an_abandoned_job_stops),
+        TEST(ranked_blocks_can_be_merged_into_plain_ones),
+        TEST(a_refused_allocation_blames_no_source_and_leaks_nothing),
+        TEST(a_failed_request_blames_no_source_and_completes_no_set),
+        TEST(a_tenant_whose_deletions_are_unknown_is_not_merged),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
