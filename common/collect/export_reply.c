@@ -4,8 +4,6 @@
 #include "common/formats/wire.h"
 #include "common/net/text.h"
 
-#define GRPC_PREFIX_BYTES 5
-
 enum {
     GRPC_OK = 0,
     GRPC_UNKNOWN = 2,

@@ -3,6 +3,8 @@
 
 #include "common/collect/http.h"
 
+#define GRPC_PREFIX_BYTES 5
+
 enum export_verdict {
     EXPORT_ACCEPTED, /* Perhaps in part. */
     EXPORT_RETRY,    /* The receiver, the network or the credentials are at fault. */
