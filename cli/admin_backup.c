@@ -9,18 +9,8 @@
 #include "cli/admin.h"
 #include "cli/backup_file.h"
 #include "cli/input.h"
+#include "common/base/file.h"
 #include "common/base/units.h"
-
-static bool write_all(int fd, struct bytes data)
-{
-    while (data.size) {
-        ssize_t written = write(fd, data.data, data.size);
-        if (written < 0)
-            return false;
-        data = bytes_slice(data, (size_t)written, data.size);
-    }
-    return true;
-}
 
 /* A failure leaves the previous backup of that name as it was. */
 static bool save(struct arena *arena, const char *path, struct bytes data, struct err *err)
@@ -34,7 +24,7 @@ static bool save(struct arena *arena, const char *path, struct bytes data, struc
     int fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
         return err_set(err, ERR_IO, "%s: %s", path, strerror(errno));
-    bool saved = (write_all(fd, data) && fsync(fd) == 0 && rename(draft, path) == 0) ||
+    bool saved = (file_write_all(fd, data) && fsync(fd) == 0 && rename(draft, path) == 0) ||
                  err_set(err, ERR_IO, "%s: %s", path, strerror(errno));
     close(fd);
     if (!saved)
@@ -73,7 +63,7 @@ static bool backup_run(struct invocation *invocation, struct err *err)
     if (!fetch(invocation, &file, &objects, err))
         return false;
     if (to_stdout)
-        return write_all(STDOUT_FILENO, file) ||
+        return file_write_all(STDOUT_FILENO, file) ||
                err_set(err, ERR_IO, "cannot write the output: %s", strerror(errno));
     if (!save(invocation->arena, path, file, err))
         return false;

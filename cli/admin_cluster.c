@@ -1,9 +1,9 @@
 /* `flarestack admin cluster`: the replicas of the metastore. */
 #include <inttypes.h>
-#include <time.h>
 
 #include "cli/admin.h"
 #include "common/base/units.h"
+#include "common/base/wait.h"
 #include "proto/flarestack/v1/operations.pb-c.h"
 
 #define POLL_NS (250 * NS_PER_MS)
@@ -19,11 +19,6 @@ static const struct flag change_flags[] = {
     {"yes", FLAG_BOOL(struct change_config, yes), NULL,
      "Confirm that the lost replicas are stopped, and go ahead."},
 };
-
-static void pause_briefly(void)
-{
-    nanosleep(&(struct timespec){0, POLL_NS}, NULL);
-}
 
 static bool read_id(struct bytes text, uint32_t *out, struct err *err)
 {
@@ -103,7 +98,7 @@ static int64_t patience_ends_ns(const struct invocation *invocation)
 static bool repeat(struct invocation *invocation, const char *method, const void *request,
                    uint32_t *id, const char *afterwards, struct err *err)
 {
-    for (int64_t until_ns = patience_ends_ns(invocation);; pause_briefly()) {
+    for (int64_t until_ns = patience_ends_ns(invocation);; wait_sleep(POLL_NS)) {
         const Ops__ChangeResponse *step = admin_operate(
             invocation, invocation->arena, method, request, &ops__change_response__descriptor, err);
         if (!step)
@@ -208,14 +203,14 @@ static bool start_recovery(struct invocation *invocation, uint32_t id, int64_t u
         if (err->code != ERR_UNAVAILABLE || clock_monotonic_ns() >= until_ns)
             return false;
         admin_progress("Making sure that there is no leader");
-        pause_briefly();
+        wait_sleep(POLL_NS);
     }
     return true;
 }
 
 static bool await_leader(struct invocation *invocation, int64_t until_ns, struct err *err)
 {
-    for (;; pause_briefly()) {
+    for (;; wait_sleep(POLL_NS)) {
         const Ops__GetClusterStatusResponse *status = get_status(invocation, err);
         if (!status || status->leader)
             return status != NULL;

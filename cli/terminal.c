@@ -7,22 +7,11 @@
 #include <wchar.h>
 
 #include "common/base/clock.h"
+#include "common/base/utf8.h"
+#include "common/base/wait.h"
 
 #define PROGRESS_DELAY_NS (500 * NS_PER_MS)
 #define PROGRESS_TICK_NS (100 * NS_PER_MS)
-
-/* Takes the first character off text that begins with valid UTF-8. */
-static uint32_t take_character(struct bytes *text, struct bytes *taken)
-{
-    uint8_t lead = text->data[0];
-    size_t size = 1 + (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0);
-    *taken = bytes_slice(*text, 0, size);
-    *text = bytes_slice(*text, size, text->size);
-    uint32_t code = size == 1 ? lead : lead & (0x7fu >> size);
-    for (size_t i = 1; i < taken->size; i++)
-        code = code << 6 | (taken->data[i] & 0x3f);
-    return code;
-}
 
 /* Delete, the second set of controls, and the marks that break a line or reorder it. */
 static bool is_wide_control(uint32_t code)
@@ -35,14 +24,14 @@ void terminal_put_text(struct buffer *out, struct bytes text)
 {
     while (text.size) {
         size_t valid_size = bytes_utf8_prefix(text);
-        for (struct bytes valid = bytes_slice(text, 0, valid_size), taken; valid.size;) {
-            uint32_t code = take_character(&valid, &taken);
+        for (struct bytes valid = bytes_slice(text, 0, valid_size); valid.size;) {
+            uint32_t code = utf8_take(&valid);
             if (code < ' ')
                 buffer_printf(out, "\\x%02x", code);
             else if (is_wide_control(code))
                 buffer_printf(out, "\\u%04x", code);
             else
-                buffer_append(out, taken);
+                utf8_append(out, code);
         }
         if (valid_size < text.size)
             buffer_printf(out, "\\x%02x", text.data[valid_size]);
@@ -58,8 +47,8 @@ size_t terminal_width(struct bytes text)
         utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
     locale_t before = uselocale(utf8);
     size_t width = 0;
-    for (struct bytes taken; text.size;) {
-        int columns = wcwidth((wchar_t)take_character(&text, &taken));
+    while (text.size) {
+        int columns = wcwidth((wchar_t)utf8_take(&text));
         width += columns < 0 ? 1 : (size_t)columns;
     }
     uselocale(before);
@@ -101,8 +90,7 @@ static void *show_progress(void *data)
     pthread_mutex_lock(&progress->lock);
     while (progress->running) {
         int64_t due_ns = clock_monotonic_ns() + (ticks ? PROGRESS_TICK_NS : PROGRESS_DELAY_NS);
-        struct timespec due = {due_ns / NS_PER_SECOND, due_ns % NS_PER_SECOND};
-        if (pthread_cond_clockwait(&progress->ended, &progress->lock, CLOCK_MONOTONIC, &due))
+        if (!wait_on(&progress->ended, &progress->lock, due_ns))
             fprintf(stderr, "\r%c %s, %.1f s\033[K", "|/-\\"[ticks++ % 4], progress -> what,
                     (double)(clock_monotonic_ns() - began_ns) / NS_PER_SECOND);
     }

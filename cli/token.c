@@ -72,13 +72,7 @@ static bool fill(int fd, const char *old_path, struct bytes text)
     if (stat(old_path, &old) == 0 &&
         (fchown(fd, old.st_uid, old.st_gid) != 0 || fchmod(fd, old.st_mode & 0777) != 0))
         return false;
-    while (text.size) {
-        ssize_t written = write(fd, text.data, text.size);
-        if (written < 0)
-            return false;
-        text = bytes_slice(text, (size_t)written, text.size);
-    }
-    return fsync(fd) == 0;
+    return file_write_all(fd, text) && fsync(fd) == 0;
 }
 
 static bool replace(const struct tokens_file *file, struct bytes text, struct err *err)

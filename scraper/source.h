@@ -55,12 +55,8 @@ void source_sweep(struct source *source);
 /* Says how a refresh went. NULL: well. */
 void source_report(struct source *source, const struct err *err);
 
-/* Appends the members of {targets, labels}, each with the labels of `extra` too. They borrow the
- * tree's text. */
-bool source_read_group(struct arena *arena, const struct yaml *group, struct labels extra,
-                       members *out, struct err *err) MUST_USE;
-
-/* The same for a document in JSON or YAML that is a list of them. */
+/* Appends the members of a document in JSON or YAML, a list of {targets, labels}, each with the
+ * labels of `extra` too. */
 bool source_read_groups(struct arena *arena, struct bytes document, struct labels extra,
                         members *out, struct err *err) MUST_USE;
 

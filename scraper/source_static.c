@@ -2,8 +2,10 @@
 #include "scraper/endpoint.h"
 #include "scraper/source.h"
 
-bool source_read_group(struct arena *arena, const struct yaml *group, struct labels extra,
-                       members *out, struct err *err)
+/* Appends the members of {targets, labels}, each with the labels of `extra` too. They borrow the
+ * tree's text. */
+static bool source_read_group(struct arena *arena, const struct yaml *group, struct labels extra,
+                              members *out, struct err *err)
 {
     if (!yaml_expect_keys(group, YAML_KEYS("targets", "labels"), err))
         return false;

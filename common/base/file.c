@@ -41,3 +41,11 @@ bool file_read(struct arena *arena, const char *path, size_t limit_bytes, struct
     close(fd);
     return ok && buffer_finish(&content, out, err);
 }
+
+bool file_write_all(int fd, struct bytes data)
+{
+    for (ssize_t size; data.size; data = bytes_slice(data, (size_t)size, data.size))
+        if ((size = write(fd, data.data, data.size)) <= 0)
+            return false;
+    return true;
+}

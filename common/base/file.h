@@ -1,4 +1,4 @@
-/* file.h: reading a small file whole. */
+/* file.h: reading and writing a small file whole. */
 #pragma once
 
 #include "common/base/arena.h"
@@ -7,3 +7,6 @@
  * arena's error. The message does not repeat the path. */
 bool file_read(struct arena *arena, const char *path, size_t limit_bytes, struct bytes *out,
                struct err *err) MUST_USE;
+
+/* Goes on after a short write. On failure, errno says why. */
+bool file_write_all(int fd, struct bytes data) MUST_USE;

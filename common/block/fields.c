@@ -24,6 +24,19 @@ bool id_list_read(struct arena *arena, const struct dataset *dataset, struct rea
     return true;
 }
 
+bool id_list_holds(struct id_list list, uint64_t id)
+{
+    uint32_t from = 0;
+    for (uint32_t to = list.count; from < to;) {
+        uint32_t middle = from + (to - from) / 2;
+        if (list.items[middle] < id)
+            from = middle + 1;
+        else
+            to = middle;
+    }
+    return from < list.count && list.items[from] == id;
+}
+
 void range_write(struct buffer *out, const struct dataset *dataset, struct time_range range)
 {
     buffer_varint(out, (uint64_t)(range.from_ns - dataset->range.from_ns));

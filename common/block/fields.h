@@ -10,6 +10,8 @@ void id_list_write(struct buffer *out, struct id_list list);
 bool id_list_read(struct arena *arena, const struct dataset *dataset, struct reader *r,
                   size_t bound, struct id_list *out, struct err *err);
 
+bool id_list_holds(struct id_list list, uint64_t id);
+
 /* The distance of its start from the dataset's, then its length. It lies within the dataset's. */
 void range_write(struct buffer *out, const struct dataset *dataset, struct time_range range);
 bool range_read(struct reader *r, const struct dataset *dataset, struct time_range *out) MUST_USE;

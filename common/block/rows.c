@@ -75,16 +75,6 @@ static bool read_totals(struct reader *r, struct row *rows, size_t count, size_t
     return true;
 }
 
-static bool lists(struct id_list list, uint64_t id)
-{
-    size_t from = 0;
-    for (size_t to = list.count; to - from > 1;) {
-        size_t middle = from + (to - from) / 2;
-        *(list.items[middle] <= id ? &from : &to) = middle;
-    }
-    return list.items[from] == id;
-}
-
 static bool read_rows(struct reader *streams, const struct dataset *dataset,
                       const struct chunk *chunk, struct row *rows)
 {
@@ -100,7 +90,7 @@ static bool read_rows(struct reader *streams, const struct dataset *dataset,
         }
         time_ns += fields[TIME_STEPS];
         bool same_series = row > rows && row[-1].series == fields[SERIES];
-        if ((!same_series && !lists(chunk->series, fields[SERIES])) ||
+        if ((!same_series && !id_list_holds(chunk->series, fields[SERIES])) ||
             !time_range_holds(chunk->range, (int64_t)time_ns) ||
             fields[SOURCES] >= dataset->sources.count || fields[WEIGHTS] > UINT32_MAX ||
             !reader_index(&streams[SAMPLE_COUNTS], samples_left + 1, &row->sample_count) ||

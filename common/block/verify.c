@@ -37,19 +37,6 @@ static bool check_tree(struct check *c)
     return true;
 }
 
-static bool lists(struct id_list list, uint32_t id)
-{
-    uint32_t from = 0;
-    for (uint32_t to = list.count; from < to;) {
-        uint32_t middle = from + (to - from) / 2;
-        if (list.items[middle] < id)
-            from = middle + 1;
-        else
-            to = middle;
-    }
-    return from < list.count && list.items[from] == id;
-}
-
 static bool check_row(struct check *c, const struct row *row, const struct samples *samples)
 {
     const struct series *series = &c->dataset.series.items[row->series];
@@ -66,7 +53,7 @@ static bool check_row(struct check *c, const struct row *row, const struct sampl
         uint32_t variant;
         if (!stack_table_variant(c->table.first_variant, samples->nodes[i], samples->variants[i],
                                  &variant) ||
-            !lists(series->label_sets, samples->label_sets ? samples->label_sets[i] : 0))
+            !id_list_holds(series->label_sets, samples->label_sets ? samples->label_sets[i] : 0))
             return damaged(c, "a sample refers to something that is not there");
         for (uint32_t column = 0; column < origin.group->count; column++) {
             if (samples->values[column][i] && !(series->columns_used >> column & 1))

@@ -3,10 +3,10 @@
 #include <ctype.h>
 #include <inttypes.h>
 #include <limits.h>
-#include <time.h>
 
 #include "common/base/metrics.h"
 #include "common/base/random.h"
+#include "common/base/wait.h"
 #include "common/bucket/driver.h"
 
 /* The pauses between attempts add up to at most 1.5 s. */
@@ -166,7 +166,7 @@ static bool call_again(struct call *call, struct err *err)
     int64_t pause_ns = longest_ns / 2 + (int64_t)(random_u64() % (uint64_t)(longest_ns / 2));
     if (err->code == ERR_UNAVAILABLE && call->attempts < MAX_ATTEMPTS &&
         clock_monotonic_ns() + pause_ns < call->deadline_ns) {
-        nanosleep(&(struct timespec){pause_ns / NS_PER_SECOND, pause_ns % NS_PER_SECOND}, NULL);
+        wait_sleep(pause_ns);
         call->attempt_start_ns = clock_monotonic_ns();
         return true;
     }

@@ -67,12 +67,12 @@ bool key_tenant_prefix(const char *tenant, struct key *out, struct err *err)
            append(out, "/", err);
 }
 
-bool key_blocks_prefix(const char *tenant, struct key *out, struct err *err)
+static bool key_blocks_prefix(const char *tenant, struct key *out, struct err *err)
 {
     return key_tenant_prefix(tenant, out, err) && append(out, "blocks/", err);
 }
 
-bool key_records_prefix(const char *tenant, struct key *out, struct err *err)
+static bool key_records_prefix(const char *tenant, struct key *out, struct err *err)
 {
     return key_tenant_prefix(tenant, out, err) && append(out, "records/", err);
 }

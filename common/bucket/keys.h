@@ -55,10 +55,8 @@ bool key_block(const char *tenant, const char *set, uint32_t ordinal, struct key
 
 bool key_record(const char *tenant, const char *name, struct key *out, struct err *err) MUST_USE;
 
-/* Prefixes for bucket_list(), ending in "/". No other tenant's keys start with them. */
+/* A prefix for bucket_list(), ending in "/". No other tenant's keys start with it. */
 bool key_tenant_prefix(const char *tenant, struct key *out, struct err *err) MUST_USE;
-bool key_blocks_prefix(const char *tenant, struct key *out, struct err *err) MUST_USE;
-bool key_records_prefix(const char *tenant, struct key *out, struct err *err) MUST_USE;
 
 /* False unless the functions above could have made exactly this key. */
 bool key_parse(const char *key, struct key_parts *out) MUST_USE;

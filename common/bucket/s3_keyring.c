@@ -1,6 +1,7 @@
 #include "common/bucket/s3_keyring.h"
 
 #include "common/base/clock.h"
+#include "common/base/wait.h"
 
 /* AWS offers new keys at least five minutes before the old ones expire. */
 #define RENEW_AHEAD_NS (4 * NS_PER_MINUTE)
@@ -73,7 +74,7 @@ bool s3_keyring_get(struct s3_keyring *keyring, struct s3_keys *out, int64_t dea
         return true;
     if (held == KEYS_AGING && pthread_mutex_trylock(&keyring->fetching) != 0)
         return true;
-    struct timespec until = {deadline_ns / NS_PER_SECOND, deadline_ns % NS_PER_SECOND};
+    struct timespec until = timespec_of(deadline_ns);
     if (held == KEYS_NONE &&
         pthread_mutex_clocklock(&keyring->fetching, CLOCK_MONOTONIC, &until) != 0)
         return err_set(err, ERR_TIMEOUT, "no keys from %s in time", keyring->source->name);

@@ -1,7 +1,7 @@
 /* A large object goes in parts, each tried again by itself. It appears only when all are joined. */
-#include <time.h>
 
 #include "common/base/random.h"
+#include "common/base/wait.h"
 #include "common/bucket/s3.h"
 #include "common/bucket/xml.h"
 #include "common/net/text.h"
@@ -72,7 +72,7 @@ static bool put_part(struct multipart *self, size_t number, const struct upload 
         /* Starting the whole object again would not help. */
         if (attempts == PART_ATTEMPTS || clock_monotonic_ns() + pause_ns >= self->deadline_ns)
             return err_set(err, ERR_IO, "part %zu: %s", number, err->message);
-        nanosleep(&(struct timespec){pause_ns / NS_PER_SECOND, pause_ns % NS_PER_SECOND}, NULL);
+        wait_sleep(pause_ns);
     }
     return true;
 }

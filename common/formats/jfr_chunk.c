@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "common/base/utf8.h"
 #include "common/formats/jfr.h"
 #include "common/formats/text_file.h"
 
@@ -256,7 +257,7 @@ static bool transcode(struct jfr_chunk *chunk, struct reader *from, uint64_t siz
         else
             previous = (uint16_t)unit;
         previous_at = end;
-        end = text_put_character(end, previous);
+        end = utf8_put(end, previous);
     }
     *out = (struct bytes){start, (size_t)(end - start)};
     return true;

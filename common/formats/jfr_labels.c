@@ -2,6 +2,7 @@
 
 #include "common/base/hash.h"
 #include "common/formats/wire.h"
+#include "common/profile/link.h"
 
 /* The snapshot's fields, which serve as the spaces of `numbers` too. */
 enum {
@@ -58,23 +59,12 @@ static struct bytes entry_of(const struct jfr_labels *l, uint32_t space, uint64_
     return at ? l->entries.items[*at] : (struct bytes){0};
 }
 
-/* An ID of another length is dropped too: as a label it would make a set for every request. */
-static bool take_link(const struct label *label, struct sample_extra *extra)
-{
-    bool is_span =
-        bytes_equal(label->name, BYTES("span_id")) || bytes_equal(label->name, BYTES("profile_id"));
-    bool is_trace = bytes_equal(label->name, BYTES("trace_id"));
-    uint8_t id[sizeof extra->trace_id];
-    size_t size = is_span ? sizeof extra->span_id : sizeof extra->trace_id;
-    if ((is_span || is_trace) && bytes_from_hex(label->value, id, size))
-        memcpy(is_span ? extra->span_id : extra->trace_id, id, size);
-    return is_span || is_trace;
-}
-
 static bool add_label(struct jfr_labels *l, struct label label, struct sample_extra *extra)
 {
     struct reading *r = l->r;
-    if (!label.name.size || !label.value.size || take_link(&label, extra))
+    /* An ID of another length is dropped too: as a label it would make a set for every request. */
+    if (!label.name.size || !label.value.size ||
+        link_take(&label, extra->trace_id, extra->span_id) != LINK_OTHER_LABEL)
         return true;
     return reading_spend(r, (label.name.size + label.value.size) / 8) &&
            limits_check_sample_labels(r->limits, l->labels.count + 1, r->err) &&

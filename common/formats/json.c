@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+#include "common/base/utf8.h"
 #include "common/formats/text_file.h"
 
 struct json json_of(struct bytes text, struct arena *arena, struct err *err)
@@ -219,7 +220,7 @@ static struct bytes unescape(struct json *json, struct bytes raw)
             *out++ = raw.data[0];
             raw = bytes_slice(raw, 1, raw.size);
         } else if (take_escape(&raw, &character)) {
-            out = text_put_character(out, character);
+            out = utf8_put(out, character);
         } else {
             json->at = raw.data;
             json_fail(json, "a string has an unknown escape");

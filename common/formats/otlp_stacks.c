@@ -54,7 +54,8 @@ bool otlp_stacks_open(struct otlp_dictionary *d)
            otlp_out_of_memory(d, d->scratch);
 }
 
-bool otlp_frame_is_native(struct bytes frame_type)
+/* Whether a frame of this type has an address in an ELF file's own address space. */
+static bool otlp_frame_is_native(struct bytes frame_type)
 {
     return bytes_equal(frame_type, BYTES("native")) || bytes_equal(frame_type, BYTES("go")) ||
            bytes_equal(frame_type, BYTES("rust"));

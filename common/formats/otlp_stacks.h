@@ -13,6 +13,3 @@ bool otlp_stack(struct otlp_dictionary *d, uint64_t index, struct otlp_stack *ou
 /* Revision 1.7 has no such table, but lists of locations, leaf first. */
 bool otlp_stack_of_locations(struct otlp_dictionary *d, const uint64_t *locations, size_t count,
                              struct otlp_stack *out) MUST_USE;
-
-/* Whether a frame of this type has an address in an ELF file's own address space. */
-bool otlp_frame_is_native(struct bytes frame_type);

@@ -7,6 +7,7 @@
 #include "common/base/hash.h"
 #include "common/formats/pprof_frames.h"
 #include "common/profile/go_stacks.h"
+#include "common/profile/link.h"
 
 #define MAX_SAMPLE_TYPES 128
 /* Tables are sized ahead from the file's own counts, but only this far: they may be lies. */
@@ -149,21 +150,6 @@ static bool read_header(struct decoder *d, struct err *err)
     return read_types(d, err);
 }
 
-/* True if the label was a span's or trace's ID, which is now in `extra`. */
-static bool take_link(const struct label *label, struct sample_extra *extra)
-{
-    bool is_span =
-        bytes_equal(label->name, BYTES("span_id")) || bytes_equal(label->name, BYTES("profile_id"));
-    if (!is_span && !bytes_equal(label->name, BYTES("trace_id")))
-        return false;
-    uint8_t id[sizeof extra->trace_id];
-    size_t size = is_span ? sizeof extra->span_id : sizeof extra->trace_id;
-    if (!bytes_from_hex(label->value, id, size))
-        return false;
-    memcpy(is_span ? extra->span_id : extra->trace_id, id, size);
-    return true;
-}
-
 static bool read_label(struct decoder *d, struct bytes message, struct sample_extra *extra,
                        struct err *err)
 {
@@ -189,7 +175,7 @@ static bool read_label(struct decoder *d, struct bytes message, struct sample_ex
     pprof_frames_spend_text(&d->frames, label.name.size + label.value.size + label.unit.size);
     if (!pprof_frames_check_work(&d->frames, err))
         return false;
-    if (!label.name.size || take_link(&label, extra))
+    if (!label.name.size || link_take(&label, extra->trace_id, extra->span_id) == LINK_TAKEN)
         return true;
     return VEC_PUSH(scratch, &d->labels, label) || arena_error(scratch, err);
 }

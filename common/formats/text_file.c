@@ -1,5 +1,7 @@
 #include "common/formats/text_file.h"
 
+#include "common/base/utf8.h"
+
 #define UTF8_MARK "\xef\xbb\xbf"
 #define END_OF_FILE_MARK 0x1a /* Ctrl-Z, which DOS's `copy` appends. */
 #define SNIFF_BYTES 512
@@ -14,21 +16,6 @@ static const struct bytes wide_blanks[] = {
     BYTES_INIT("\u00a0"), BYTES_INIT("\u202f"),  BYTES_INIT("\u200b"),
     BYTES_INIT("\u3000"), BYTES_INIT(UTF8_MARK),
 };
-
-uint8_t *text_put_character(uint8_t *out, uint32_t character)
-{
-    if (character > 0x10ffff || (character >= 0xd800 && character < 0xe000))
-        character = 0xfffd;
-    if (character < 0x80) {
-        *out++ = (uint8_t)character;
-        return out;
-    }
-    unsigned following = character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
-    *out++ = (uint8_t)(0xff80 >> following | character >> (6 * following));
-    while (following--)
-        *out++ = (uint8_t)(0x80 | (character >> (6 * following) & 0x3f));
-    return out;
-}
 
 bool text_join_surrogates(uint32_t *unit, uint32_t next)
 {
@@ -129,7 +116,7 @@ static bool transcode(struct arena *arena, struct bytes in, struct encoding enco
         else if (step == 2 && at + step < in.size &&
                  text_join_surrogates(&character, unit_at(in, encoding, at + step)))
             at += step;
-        end = text_put_character(end, character);
+        end = utf8_put(end, character);
     }
     *out = (struct bytes){start, (size_t)(end - start)};
     return true;

@@ -28,8 +28,5 @@ struct bytes text_trim(struct bytes text);
 struct bytes text_take_first_word(struct bytes *text);
 struct bytes text_take_last_word(struct bytes *text);
 
-/* Writes at most four bytes of UTF-8 and returns the end. What is no character becomes U+FFFD. */
-uint8_t *text_put_character(uint8_t *out, uint32_t character);
-
 /* If *unit and `next` are a UTF-16 surrogate pair, sets *unit to their character. */
 bool text_join_surrogates(uint32_t *unit, uint32_t next);

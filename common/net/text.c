@@ -150,22 +150,13 @@ void url_put_escaped(struct buffer *out, struct bytes text)
     }
 }
 
-int text_hex_digit(uint8_t c)
-{
-    if (c >= '0' && c <= '9')
-        return c - '0';
-    c |= 0x20;
-    return c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
-}
-
 void url_put_unescaped(struct buffer *out, struct bytes text, bool plus_is_space)
 {
     for (size_t i = 0; i < text.size; i++) {
         uint8_t c = text.data[i];
-        int high = c == '%' && text.size - i > 2 ? text_hex_digit(text.data[i + 1]) : -1;
-        int low = high >= 0 ? text_hex_digit(text.data[i + 2]) : -1;
-        if (low >= 0) {
-            buffer_byte(out, (uint8_t)(high << 4 | low));
+        uint8_t escaped;
+        if (c == '%' && bytes_from_hex(bytes_slice(text, i + 1, i + 3), &escaped, 1)) {
+            buffer_byte(out, escaped);
             i += 2;
         } else {
             buffer_byte(out, c == '+' && plus_is_space ? ' ' : c);

@@ -30,6 +30,3 @@ bool text_is(struct bytes text, const char *word);
 
 /* What stands before the parameters of a header's value: "text/plain" in "text/plain; a=b". */
 struct bytes text_before_parameters(struct bytes value);
-
-/* The value of a hexadecimal digit, or -1. */
-int text_hex_digit(uint8_t c);

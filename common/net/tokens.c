@@ -4,6 +4,7 @@
 #include <openssl/evp.h>
 
 #include "common/base/random.h"
+#include "common/base/utf8.h"
 #include "common/base/yaml_tree.h"
 #include "common/net/tenant.h"
 
@@ -189,13 +190,8 @@ bool tokens_parse(struct arena *arena, struct bytes text, struct tokens *out, st
 static void put_quoted(struct buffer *out, const char *text)
 {
     buffer_byte(out, '"');
-    for (const uint8_t *at = (const uint8_t *)text; *at;) {
-        uint32_t code = *at++;
-        if (code >= 0xc0) {
-            code &= code >= 0xf0 ? 0x07 : code >= 0xe0 ? 0x0f : 0x1f;
-            while ((*at & 0xc0) == 0x80)
-                code = code << 6 | (*at++ & 0x3f);
-        }
+    for (struct bytes rest = bytes_of(text); rest.size;) {
+        uint32_t code = utf8_take(&rest);
         if (code < ' ' || code >= 0x7f)
             buffer_printf(out, "\\U%08x", code);
         else

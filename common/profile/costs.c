@@ -38,12 +38,6 @@ uint32_t tree_find_name(const struct tree *tree, struct bytes name)
     return found ? (uint32_t)(found - tree->names) : 0;
 }
 
-void tree_path(const struct tree *tree, uint32_t node, uint32_t *names)
-{
-    for (; node; node = tree->nodes[node].parent)
-        names[tree->nodes[node].depth - 1] = tree->nodes[node].name;
-}
-
 bool tree_costs(struct arena *arena, const struct tree *tree, struct cost **out)
 {
     struct cost *costs = ARENA_ARRAY(arena, struct cost, tree->name_count);

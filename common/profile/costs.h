@@ -14,9 +14,6 @@ bool stacks_total(const struct stack_set *set, int64_t *out, struct err *err) MU
 /* The number of a name, or 0. */
 uint32_t tree_find_name(const struct tree *tree, struct bytes name);
 
-/* The names of a node's stack, root first. `names` has room for the node's depth. */
-void tree_path(const struct tree *tree, uint32_t node, uint32_t *names);
-
 struct cost {
     int64_t self;
     int64_t total;

@@ -6,6 +6,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include "common/base/utf8.h"
 #include "common/base/vec.h"
 
 #define HEAP_LIMIT_KIB 4096
@@ -396,7 +397,7 @@ bool regex_replace_all(const struct regex *regex, struct bytes text, struct byte
         if (!match.group_count || regex->mode != REGEX_SEARCH)
             break;
         from = MAX(end, from + 1);
-        while (from < text.size && (text.data[from] & 0xc0) == 0x80)
+        while (from < text.size && utf8_is_continuation(text.data[from]))
             from++;
     }
     buffer_append(out, bytes_slice(text, copied, text.size));

@@ -8,6 +8,7 @@
 #include <strings.h>
 #include <wctype.h>
 
+#include "common/base/utf8.h"
 #include "common/profile/regex.h"
 
 enum action {
@@ -200,27 +201,6 @@ static void load_unicode(void)
         unicode = LC_GLOBAL_LOCALE;
 }
 
-/* Takes the first character off valid UTF-8. */
-static uint32_t take_character(struct bytes *text)
-{
-    uint8_t first = text->data[0];
-    size_t size = 1 + (size_t)(first >= 0xc0) + (size_t)(first >= 0xe0) + (size_t)(first >= 0xf0);
-    uint32_t point = size == 1 ? first : first & (0x7fU >> size);
-    for (size_t i = 1; i < size; i++)
-        point = point << 6 | (text->data[i] & 0x3fU);
-    *text = bytes_slice(*text, size, text->size);
-    return point;
-}
-
-static void put_character(struct buffer *out, uint32_t point)
-{
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    unsigned more = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);
-    buffer_byte(out, (uint8_t)(leads[more] | point >> 6 * more));
-    while (more--)
-        buffer_byte(out, (uint8_t)(0x80 | (point >> 6 * more & 0x3f)));
-}
-
 static bool change_case(const struct relabel_rule *rule, struct arena *arena, struct bytes input,
                         struct labels *labels, struct err *err)
 {
@@ -230,8 +210,8 @@ static bool change_case(const struct relabel_rule *rule, struct arena *arena, st
     struct buffer text = {.arena = arena};
     size_t valid = bytes_utf8_prefix(input);
     for (struct bytes rest = bytes_slice(input, 0, valid); rest.size;) {
-        uint32_t point = take_character(&rest);
-        put_character(&text, rule->action == ACTION_LOWERCASE ? towlower(point) : towupper(point));
+        uint32_t point = utf8_take(&rest);
+        utf8_append(&text, rule->action == ACTION_LOWERCASE ? towlower(point) : towupper(point));
     }
     uselocale(previous);
     buffer_append(&text, bytes_slice(input, valid, input.size));

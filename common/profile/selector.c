@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "common/base/utf8.h"
 #include "common/profile/regex.h"
 
 #define LABEL_METRIC BYTES("__name__")
@@ -22,17 +23,12 @@ struct parser {
     struct err *err;
 };
 
-static bool is_continuation(uint8_t c)
-{
-    return (c & 0xc0) == 0x80;
-}
-
 /* Puts the column of byte `at`, counted in characters from 1, before the error's message. */
 static bool locate(struct parser *p, size_t at)
 {
     size_t column = 1;
     for (size_t i = 0; i < at; i++)
-        column += !is_continuation(p->text.data[i]);
+        column += !utf8_is_continuation(p->text.data[i]);
     return p->err->code == ERR_INVALID &&
            err_wrap(p->err, "invalid selector at column %zu", column);
 }
@@ -112,15 +108,6 @@ static bool take_digits(struct parser *p, size_t count, uint32_t base, uint32_t 
     return true;
 }
 
-static void put_rune(struct buffer *out, uint32_t rune)
-{
-    static const uint8_t leads[] = {0, 0xc0, 0xe0, 0xf0};
-    int more = (rune >= 0x80) + (rune >= 0x800) + (rune >= 0x10000);
-    buffer_byte(out, (uint8_t)(leads[more] | rune >> 6 * more));
-    while (more--)
-        buffer_byte(out, (uint8_t)(0x80 | (rune >> 6 * more & 0x3f)));
-}
-
 /* p->at is just after a backslash. */
 static bool take_escape(struct parser *p, uint8_t quote, struct buffer *out)
 {
@@ -134,7 +121,7 @@ static bool take_escape(struct parser *p, uint8_t quote, struct buffer *out)
         if (!take_digits(p, c == 'u' ? 4 : 8, 16, &value) || value > 0x10ffff ||
             (value >= 0xd800 && value < 0xe000))
             return false;
-        put_rune(out, value);
+        utf8_append(out, value);
         return true;
     }
     bool known = letter || c == quote || (c == 'x' && take_digits(p, 2, 16, &value)) ||

@@ -2,15 +2,15 @@
 
 #include <pthread.h>
 #include <stdlib.h>
-#include <time.h>
 
 #include "common/base/file.h"
 #include "common/base/hash.h"
 #include "common/base/log.h"
 #include "common/base/metrics.h"
+#include "common/base/wait.h"
 #include "common/net/tenant.h"
 
-#define RELOAD_SECONDS 2
+#define RELOAD_NS (2 * NS_PER_SECOND)
 #define SNAPSHOT_BYTES (64 * MIB)
 
 /* One reading of the file. The last user frees it. */
@@ -142,12 +142,9 @@ bool overrides_reload(struct overrides *self, struct err *err)
 
 static bool wait_for_next_look(struct overrides *self)
 {
-    struct timespec due;
-    clock_gettime(CLOCK_MONOTONIC, &due);
-    due.tv_sec += RELOAD_SECONDS;
+    int64_t due_ns = clock_monotonic_ns() + RELOAD_NS;
     pthread_mutex_lock(&self->lock);
-    while (!self->stopping &&
-           pthread_cond_clockwait(&self->stop, &self->lock, CLOCK_MONOTONIC, &due) == 0)
+    while (!self->stopping && wait_on(&self->stop, &self->lock, due_ns))
         continue;
     bool stopping = self->stopping;
     pthread_mutex_unlock(&self->lock);

@@ -3,6 +3,7 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "common/base/wait.h"
 #include "common/bucket/keys.h"
 #include "proto/flarestack/metastore/v1/replica.pb-c.h"
 
@@ -109,9 +110,7 @@ static void *watch(void *data)
         if (next->due_ns <= clock_monotonic_ns())
             look(self, next);
         else
-            pthread_cond_clockwait(
-                &self->stopped, &self->lock, CLOCK_MONOTONIC,
-                &(struct timespec){next->due_ns / NS_PER_SECOND, next->due_ns % NS_PER_SECOND});
+            wait_on(&self->stopped, &self->lock, next->due_ns);
     }
     pthread_mutex_unlock(&self->lock);
     return NULL;

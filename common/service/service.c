@@ -11,6 +11,7 @@
 #include "common/base/log.h"
 #include "common/base/units.h"
 #include "common/base/version.h"
+#include "common/base/wait.h"
 #include "common/service/process.h"
 #include "common/service/readiness.h"
 
@@ -173,7 +174,7 @@ static void on_stuck(int signal)
 static void close_mounts(struct server *server, size_t first)
 {
     while (server_close_mounts(server, first))
-        nanosleep(&(struct timespec){0, POLL_NS}, NULL);
+        wait_sleep(POLL_NS);
 }
 
 static void stop_members(struct process *process)

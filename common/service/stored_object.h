@@ -1,4 +1,4 @@
-/* stored_object.h: an object in the bucket, as the admin API and a rebuild look at it. */
+/* stored_object.h: an object in the bucket, read without a cache. */
 #pragma once
 
 #include "common/block/object.h"

@@ -31,7 +31,8 @@ static bool find_note(struct bytes in, const char *owner, uint32_t wanted, struc
     return false;
 }
 
-bool build_id_from_notes(struct bytes notes, char gnu[2 * BUILD_ID_MAX_BYTES + 1])
+/* The GNU ID among raw notes. False if there is none. */
+static bool build_id_from_notes(struct bytes notes, char gnu[2 * BUILD_ID_MAX_BYTES + 1])
 {
     struct bytes id;
     if (!find_note(notes, "GNU", NT_GNU_BUILD_ID, &id) || id.size > BUILD_ID_MAX_BYTES)

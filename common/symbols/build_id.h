@@ -16,6 +16,3 @@ struct build_ids {
 
 /* Malformed notes are passed over. Fails only if the file cannot be read. */
 bool build_ids_read(const struct elf_file *file, struct build_ids *out, struct err *err) MUST_USE;
-
-/* The GNU ID among raw notes, such as those of /sys/kernel/notes. False if there is none. */
-bool build_id_from_notes(struct bytes notes, char gnu[2 * BUILD_ID_MAX_BYTES + 1]);

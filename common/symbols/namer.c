@@ -27,11 +27,6 @@ bool namer_open(struct arena *arena, const struct elf_file *file, const struct e
     return true;
 }
 
-bool namer_is_complete(const struct namer *namer)
-{
-    return namer->go || symbol_index_is_complete(namer->symbols);
-}
-
 bool namer_lookup(struct namer *namer, struct arena *arena, uint64_t address,
                   struct named_frames *out, struct err *err)
 {

@@ -17,9 +17,6 @@ struct namer;
 bool namer_open(struct arena *arena, const struct elf_file *file, const struct elf_file *debug,
                 struct namer **out, struct err *err) MUST_USE;
 
-/* Whether there is more than the exports and stubs that a stripped file keeps. */
-bool namer_is_complete(const struct namer *namer);
-
 /* The texts live in `arena`. An address outside every symbol has no name: it does not get that of
  * the symbol before it. Fails if the file can no longer be read, or with the arena's error. */
 bool namer_lookup(struct namer *namer, struct arena *arena, uint64_t address,

@@ -3,6 +3,7 @@
 #include "common/base/sort.h"
 #include "common/block/merge.h"
 #include "common/bucket/gather.h"
+#include "common/service/stored_object.h"
 #include "services/compaction-worker/job_symbols.h"
 #include "services/compaction-worker/outputs.h"
 
@@ -15,8 +16,7 @@
 #define READS_AT_ONCE ((size_t)16)
 
 struct source {
-    struct bucket *bucket;
-    const Stored__Object *object;
+    struct stored_object stored;
     struct bytes whole; /* Empty unless it was read in one go. */
 };
 
@@ -35,13 +35,6 @@ size_t job_input_bytes(size_t memory_bytes)
     return MIN(memory_bytes / 4, MAX_INPUT_BYTES);
 }
 
-static bool read_range(void *context, struct arena *arena, uint64_t offset, uint64_t size,
-                       struct bytes *out, struct err *err)
-{
-    const struct source *source = context;
-    return bucket_get_range(source->bucket, source->object->key, offset, size, arena, out, 0, err);
-}
-
 /* Appends to `wholes` the read that must be done first, if the object is to be held in memory. */
 static bool open_source(struct run *run, const Stored__Object *object, size_t *room_bytes,
                         struct gathered *wholes, size_t *whole_count, struct err *err)
@@ -49,8 +42,8 @@ static bool open_source(struct run *run, const Stored__Object *object, size_t *r
     struct source *source = ARENA_NEW(run->arena, struct source);
     if (!source)
         return arena_error(run->arena, err);
-    *source = (struct source){run->setup->bucket, object};
-    struct object_source reads = {read_range, source, object->key};
+    *source = (struct source){{run->setup->bucket, object->key}};
+    struct object_source reads = stored_object_source(&source->stored);
     if (object->size <= *room_bytes && (object->level == 0 || object->size <= WHOLE_BLOCK_BYTES)) {
         *room_bytes -= object->size;
         uint8_t *data = arena_alloc(run->arena, object->size);

@@ -10,6 +10,7 @@
 #include "common/base/metrics.h"
 #include "common/base/pool.h"
 #include "common/base/random.h"
+#include "common/base/wait.h"
 
 #define COMPONENT "compaction-worker"
 #define POLL_WAIT_MS 5000
@@ -57,18 +58,11 @@ struct runner {
     struct err poll_error;
 };
 
-/* With the lock held. */
-static void wait_until(struct runner *runner, int64_t deadline_ns)
-{
-    struct timespec until = {deadline_ns / NS_PER_SECOND, deadline_ns % NS_PER_SECOND};
-    pthread_cond_clockwait(&runner->changed, &runner->lock, CLOCK_MONOTONIC, &until);
-}
-
 static void pause_after_failure(struct runner *runner)
 {
     pthread_mutex_lock(&runner->lock);
     if (!runner->draining)
-        wait_until(runner, clock_monotonic_ns() + PAUSE_AFTER_FAILURE_NS);
+        wait_on(&runner->changed, &runner->lock, clock_monotonic_ns() + PAUSE_AFTER_FAILURE_NS);
     pthread_mutex_unlock(&runner->lock);
 }
 
@@ -95,7 +89,7 @@ static void *keep_lease(void *data)
         if (!due_ns)
             due_ns = now_ns + period_ns;
         if (now_ns < due_ns) {
-            wait_until(runner, due_ns);
+            wait_on(&runner->changed, &runner->lock, due_ns);
             continue;
         }
         request.id = runner->job->id;

@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "common/base/file.h"
 #include "common/base/units.h"
 #include "common/service/symbol_blob.h"
 #include "common/symbols/address_table_build.h"
@@ -65,9 +66,8 @@ static bool extract(struct arena *arena, uint64_t size_bytes, bool skips_dwarf, 
 
 static void send_all(struct bytes data)
 {
-    for (ssize_t size; data.size; data = bytes_slice(data, (size_t)size, data.size))
-        if ((size = write(STDOUT_FILENO, data.data, data.size)) <= 0)
-            _exit(EXIT_FAILURE);
+    if (!file_write_all(STDOUT_FILENO, data))
+        _exit(EXIT_FAILURE);
 }
 
 void extractor_become_if_asked(int argc, char **argv)

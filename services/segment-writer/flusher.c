@@ -5,6 +5,7 @@
 
 #include "common/base/log.h"
 #include "common/base/metrics.h"
+#include "common/base/wait.h"
 #include "common/net/tenant.h"
 
 /* Outlasts an election and a stalled disk, yet ends before a shutdown's grace period does. */
@@ -111,8 +112,7 @@ static bool wait_until_due(struct flusher *flusher)
             continue;
         }
         flusher->timing = true;
-        pthread_cond_clockwait(&flusher->changed, &flusher->lock, CLOCK_MONOTONIC,
-                               &(struct timespec){due_ns / NS_PER_SECOND, due_ns % NS_PER_SECOND});
+        wait_on(&flusher->changed, &flusher->lock, due_ns);
         flusher->timing = false;
     }
 }

@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "common/base/wait.h"
+
 #define LOOK_TIMEOUT_NS (3 * NS_PER_SECOND)
 #define PAUSE_NS (250 * NS_PER_MS)
 
@@ -21,8 +23,7 @@ static void pause_unless_stopping(struct probe *probe)
 {
     int64_t end_ns = clock_monotonic_ns() + PAUSE_NS;
     while (!probe->stopping && clock_monotonic_ns() < end_ns)
-        pthread_cond_clockwait(&probe->changed, &probe->lock, CLOCK_MONOTONIC,
-                               &(struct timespec){end_ns / NS_PER_SECOND, end_ns % NS_PER_SECOND});
+        wait_on(&probe->changed, &probe->lock, end_ns);
 }
 
 static void *watch(void *data)

@@ -5,6 +5,7 @@
 
 #include "common/base/hash.h"
 #include "common/base/units.h"
+#include "common/base/wait.h"
 #include "common/net/message.h"
 #include "common/profile/paths.h"
 
@@ -155,7 +156,6 @@ static bool launch(struct dispatch *d, struct plan_unit unit, struct err *err)
 static struct flight *await_flight(struct dispatch *d)
 {
     int64_t until_ns = clock_monotonic_ns() + POLL_NS;
-    struct timespec until = {until_ns / NS_PER_SECOND, until_ns % NS_PER_SECOND};
     struct flight *flight = NULL;
     pthread_mutex_lock(&d->mutex);
     do {
@@ -165,8 +165,7 @@ static struct flight *await_flight(struct dispatch *d)
                 d->flights[i] = d->flights[--d->flight_count];
             }
         }
-    } while (!flight &&
-             pthread_cond_clockwait(&d->changed, &d->mutex, CLOCK_MONOTONIC, &until) == 0);
+    } while (!flight && wait_on(&d->changed, &d->mutex, until_ns));
     pthread_mutex_unlock(&d->mutex);
     return flight;
 }
@@ -196,8 +195,10 @@ static bool receive(struct dispatch *d, struct flight *flight, struct err *err)
             err->code = ERR_UNAVAILABLE;
         return err_retryable(err->code) && err_wrap(err, "no query-backend could answer");
     }
-    const Backend__RunResponse *response = message_unpack(
-        &flight->arena, &backend__run_response__descriptor, flight->call.reply_bytes, err);
+    struct bytes reply = flight->call.reply_bytes;
+    const Backend__RunResponse *response =
+        message_unpack(&flight->arena, &backend__run_response__descriptor, reply, err);
+    arena_discard(&flight->arena, (void *)reply.data, reply.size);
     if (!response)
         return false;
     if (response->threads)

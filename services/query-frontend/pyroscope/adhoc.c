@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "common/base/hash.h"
+#include "common/base/utf8.h"
 #include "common/net/text.h"
 #include "services/query-frontend/pyroscope/flame.h"
 #include "services/query-frontend/pyroscope/records.h"
@@ -43,7 +44,7 @@ static char *new_id(struct arena *arena, int64_t time_ns, const char *name, stru
     size_t size = ULID_DIGITS;
     id[size++] = '-';
     for (const uint8_t *c = (const uint8_t *)name; *c && size < sizeof id; c++)
-        if ((*c & 0xc0) != 0x80)
+        if (!utf8_is_continuation(*c))
             id[size++] = (char)(isalnum(*c) || *c == '.' || *c == '-' ? *c : '_');
     return arena_string(arena, (struct bytes){(const uint8_t *)id, size});
 }

@@ -76,7 +76,8 @@ bool diff_read(struct api_call *call, const Api__Selection *base_selection,
            match_profilers(head, base, view, err) && match_profilers(base, head, view, err);
 }
 
-double diff_share_scale(const struct diff_side *side)
+/* What a side's values are multiplied by to give shares of its total. */
+static double diff_share_scale(const struct diff_side *side)
 {
     return side->summary->total ? 1 / fabs((double)side->summary->total) : 0;
 }

@@ -19,9 +19,6 @@ bool diff_read(struct api_call *call, const Api__Selection *base_selection,
                const Api__Selection *head_selection, const Api__View *view, struct diff_side *base,
                struct diff_side *head, struct err *err) MUST_USE;
 
-/* What a side's values are multiplied by to give shares of its total. */
-double diff_share_scale(const struct diff_side *side);
-
 /* What each side's values are multiplied by. Fails with ERR_INVALID if one has no rate to give, or
  * its requests cannot be counted. */
 bool diff_scales(struct diff_side *base, struct diff_side *head, Api__Normalization normalization,

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "common/base/hash.h"
+#include "common/base/utf8.h"
 #include "common/profile/amount.h"
 #include "common/profile/package.h"
 #include "common/profile/paths.h"
@@ -23,20 +24,14 @@ static void put_text(struct buffer *out, struct bytes text, size_t most)
     text = bytes_slice(text, 0, bytes_utf8_prefix(text));
     size_t length = 0;
     for (size_t i = 0; i < text.size; i++)
-        length += (text.data[i] & 0xc0) != 0x80;
+        length += !utf8_is_continuation(text.data[i]);
     size_t left = length > most ? most - 2 : length;
-    for (size_t at = 0; left; left--) {
-        uint8_t lead = text.data[at];
-        size_t size = 1 + (lead >= 0xc0) + (lead >= 0xe0) + (lead >= 0xf0);
-        struct bytes letter = bytes_slice(text, at, at + size);
-        at += size;
-        if (lead == '<' || lead == '>' || lead == '&')
-            buffer_text(out, lead == '<' ? "&lt;" : lead == '>' ? "&gt;" : "&amp;");
-        else if (lead < ' ' || lead == 0x7f ||
-                 (bytes_has_prefix(letter, BYTES("\xef\xbf")) && letter.data[2] >= 0xbe))
-            buffer_text(out, "\xef\xbf\xbd");
+    for (; left; left--) {
+        uint32_t c = utf8_take(&text);
+        if (c == '<' || c == '>' || c == '&')
+            buffer_text(out, c == '<' ? "&lt;" : c == '>' ? "&gt;" : "&amp;");
         else
-            buffer_append(out, letter);
+            utf8_append(out, c < ' ' || c == 0x7f || c == 0xfffe || c == 0xffff ? 0xfffd : c);
     }
     buffer_text(out, length > most ? ".." : "");
 }
