@@ -3,32 +3,24 @@
 #pragma once
 
 #include <pthread.h>
-#include <stdbool.h>
 
-#include "common/base/macros.h"
+#include "common/base/clock.h"
+
+/* S3 closes an idle connection soon after. */
+#define IDLE_LIFE_NS (10 * NS_PER_SECOND)
 
 struct idle {
     pthread_mutex_t lock;
-    void *handles[48];
+    struct idle_handle {
+        void *handle;
+        int64_t since_ns;
+    } waiting[48]; /* The oldest first. */
     size_t count;
 };
 
 /* The one used last, whose connection is the likeliest to be open. NULL if there is none. */
-static inline void *idle_take(struct idle *idle)
-{
-    pthread_mutex_lock(&idle->lock);
-    void *handle = idle->count ? idle->handles[--idle->count] : NULL;
-    pthread_mutex_unlock(&idle->lock);
-    return handle;
-}
+void *idle_take(struct idle *idle);
 
-/* False if there is no room, and the caller still owns the handle. */
-static inline bool idle_keep(struct idle *idle, void *handle)
-{
-    pthread_mutex_lock(&idle->lock);
-    bool room = idle->count < COUNT_OF(idle->handles);
-    if (room)
-        idle->handles[idle->count++] = handle;
-    pthread_mutex_unlock(&idle->lock);
-    return room;
-}
+/* Takes the handle. Closes those that have waited too long, or else the oldest if there is no
+ * room, so that a burst of requests does not hold descriptors for ever. */
+void idle_keep(struct idle *idle, void *handle, int64_t now_ns, void (*close_handle)(void *handle));

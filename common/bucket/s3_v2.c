@@ -78,6 +78,11 @@ static bool begin(struct exchange *x, struct bucket *bucket, const char *key, in
            err_set(err, ERR_OVERLOADED, "out of memory");
 }
 
+static void close_context(void *context)
+{
+    S3_destroy_request_context(context);
+}
+
 static S3Status on_head(const S3ResponseProperties *head, void *data)
 {
     struct exchange *x = data;
@@ -149,10 +154,11 @@ static bool finish(struct exchange *x, int64_t deadline_ns, struct err *err)
            S3_runonce_request_context(x->context, &running) == S3StatusOK && !x->done)
         wait_for_socket(x->context, left_ns);
     bool done = x->done;
-    if (!done || !idle_keep(&x->s3->libs3_contexts, x->context))
-        S3_destroy_request_context(x->context);
-    if (!done)
+    if (!done) {
+        close_context(x->context);
         return err_set(err, left_ns > 0 ? ERR_UNAVAILABLE : ERR_TIMEOUT, "no answer in time");
+    }
+    idle_keep(&x->s3->libs3_contexts, x->context, clock_monotonic_ns(), close_context);
     return x->status == S3StatusOK || explain(x, err);
 }
 

@@ -208,9 +208,9 @@ bool transfer_run(struct idle *handles, struct transfer *transfer, int64_t deadl
     CURLcode code = perform(&run, MIN(left_ns, NS_PER_DAY) / NS_PER_MS + 1);
     if (code == CURLE_PEER_FAILED_VERIFICATION)
         needs_bundle = true;
-    if (!idle_keep(handles, run.curl))
-        curl_easy_cleanup(run.curl);
-    return code == CURLE_OK || explain(&run, code, deadline_ns, err);
+    bool ok = code == CURLE_OK || explain(&run, code, deadline_ns, err);
+    idle_keep(handles, run.curl, clock_monotonic_ns(), curl_easy_cleanup);
+    return ok;
 }
 
 void transfer_close_idle(struct idle *handles)

@@ -116,11 +116,13 @@ def growth(samples: list[int], measure=statistics.median) -> tuple[float, float]
 
 
 def is_flat(resident_bytes: list[int], descriptors: list[int]) -> bool:
-    """Pools of connections swell and shrink with the load, so descriptors go by their peak."""
-    (memory, later_memory), (held, later_held) = growth(resident_bytes), growth(descriptors, max)
+    """Pools of connections swell and shrink with the load, which moves the descriptors' peak or
+    their floor. A leak raises both."""
+    memory, later_memory = growth(resident_bytes)
+    rises = [later - held for held, later in (growth(descriptors, min), growth(descriptors, max))]
     return (
         later_memory <= memory * (1 + GROWTH_SHARE) + GROWTH_BYTES
-        and later_held <= held + GROWTH_DESCRIPTORS
+        and min(rises) <= GROWTH_DESCRIPTORS
     )
 
 
@@ -139,9 +141,12 @@ def soak(rig: Rig, load: Load, options: Namespace) -> None:
     snapshots = min(rig.gauge(node, "snapshots_total") for node in rig.of("metastore"))
     finish(rig, load)
     print(f"Every replica took at least {snapshots:.0f} snapshots")
-    print(f"{'middle third, last third':24}{'resident MiB':>16}{'descriptors':>14}")
+    print(
+        f"{'middle third, last third':24}{'resident MiB':>16}{'fewest descriptors':>20}{'most':>14}"
+    )
     for name in resident:
         memory = "".join(f"{size / MIB:8.1f}" for size in growth(resident[name]))
-        print(f"{name:24}{memory}" + "".join(f"{n:7.0f}" for n in growth(descriptors[name], max)))
+        held = *growth(descriptors[name], min), *growth(descriptors[name], max)
+        print(f"{name:24}{memory}{'':6}" + "".join(f"{count:7.0f}" for count in held))
     growing = [name for name in resident if not is_flat(resident[name], descriptors[name])]
     assert not growing, f"memory or descriptors grew in {', '.join(growing)}"
