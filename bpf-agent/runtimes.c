@@ -94,8 +94,10 @@ bool runtime_capture(const struct runtime_host *host, struct process *process, s
 {
     uint32_t holder = process->capturing_slot;
     if (holder && holder != host->slot &&
-        (!runtime_in(holder)->last || runtime_in(host->slot)->last))
+        (!runtime_in(holder)->last || runtime_in(host->slot)->last)) {
+        host->runtimes->rival = runtime_in(holder)->name;
         return false;
+    }
     struct process_entry entry = entry_of(process);
     assert(layout.size <= sizeof entry.layout);
     entry.runtime = host->slot;
@@ -111,14 +113,15 @@ static void warn_once(struct runtimes *runtimes, const struct runtime *runtime,
     metric_add(&agent_metrics[AGENT_RUNTIME_UNSUPPORTED], 1, METRIC_LABELS(runtime->name));
     uint64_t hash =
         hash_bytes(bytes_of(err->message), hash_bytes(bytes_of(process->facts.executable), 0));
-    uint64_t *seen = &runtimes->logged[hash % COUNT_OF(runtimes->logged)];
-    if (*seen != hash)
-        log_warn("agent",
-                 runtime->labels_only
-                     ? "process %" PRIu32 " (%s) is sampled without its %s labels: %s"
-                     : "process %" PRIu32 " (%s) shows native frames in place of %s ones: %s",
-                 process->facts.pid, process->facts.executable, runtime->name, err->message);
-    *seen = hash;
+    for (size_t i = 0; i < COUNT_OF(runtimes->logged); i++)
+        if (runtimes->logged[i] == hash)
+            return;
+    runtimes->logged[runtimes->logged_count++ % COUNT_OF(runtimes->logged)] = hash;
+    log_warn("agent",
+             runtime->labels_only
+                 ? "process %" PRIu32 " (%s) is sampled without its %s labels: %s"
+                 : "process %" PRIu32 " (%s) shows native frames in place of %s ones: %s",
+             process->facts.pid, process->facts.executable, runtime->name, err->message);
 }
 
 static void add_use(struct process *process, struct runtime_use use)
@@ -139,7 +142,13 @@ static void ask(const struct runtime_host *host, struct process *process)
     uint32_t bit = 1u << host->slot;
     void *state = NULL;
     struct err err = {0};
+    host->runtimes->rival = NULL;
     enum runtime_verdict verdict = runtime->attach(host, process, &state, &err);
+    if (verdict == RUNTIME_NOT_YET && host->runtimes->rival) {
+        verdict = RUNTIME_UNSUPPORTED;
+        (void)err_set(&err, ERR_UNIMPLEMENTED, "it also runs %s, and only one of them can be read",
+                      host->runtimes->rival);
+    }
     process->runtimes_waiting &= ~bit;
     if (verdict == RUNTIME_NOT_YET)
         process->runtimes_waiting |= bit;

@@ -14,7 +14,9 @@ struct runtimes {
     struct runtime_host hosts[RUNTIMES_MAX];
     bool enabled[RUNTIMES_MAX];
     const char *refused; /* One that had to be left out, or NULL. */
+    const char *rival;   /* The one that kept the runtime being asked from capturing, or NULL. */
     uint64_t logged[64]; /* Hashes of recent warnings. */
+    size_t logged_count;
 };
 
 static inline const struct runtime *runtime_in(uint32_t slot)

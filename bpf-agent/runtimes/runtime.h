@@ -91,7 +91,7 @@ struct runtime {
 /* From now on, the runtime's BPF program runs for each sample of the process, and is given a copy
  * of `layout`, which is at most PROCESS_LAYOUT_BYTES. May be called again with another. False if
  * the table is full, or another runtime captures this process: an interpreter has precedence over
- * a runtime that is `last`. */
+ * a runtime that is `last`. In that case RUNTIME_NOT_YET counts as RUNTIME_UNSUPPORTED. */
 bool runtime_capture(const struct runtime_host *host, struct process *process, struct bytes layout);
 
 /* The texts are copied, and may be any bytes. */

@@ -7,6 +7,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 import time
 from collections import Counter
 from pathlib import Path
@@ -208,9 +209,9 @@ def test_moved_and_collected_code_never_gets_another_name(tmp_path, version):
             continue
         numbers = set()
         for frame in stack[stack.index(witness) + 1 :]:
-            if named := re.fullmatch(r"(inner|outer)_(\d+)", frame.function):
+            if named := re.fullmatch(r"(inner|outer|holder\.inferred)_(\d+)", frame.function):
                 assert frame.file == f"script_{named[2]}.js", stack
-                assert frame.start_line in (0, 2 if named[1] == "inner" else 7), stack
+                assert frame.start_line in (0, {"inner": 2, "outer": 7}.get(named[1], 11)), stack
                 assert witness.function == f"witness_{int(named[2]) % 64}", stack
                 numbers.add(named[2])
             else:
@@ -278,6 +279,15 @@ def test_another_build_shows_native_frames(tmp_path, launch):
 
     command = with_changed_library(tmp_path, claim_compressed_pointers)
     check_refused(tmp_path, launch, command, "v8dbg_TaggedSize is 4")
+
+
+def test_in_a_python_process_it_is_left_out_with_a_line(tmp_path):
+    [library] = (installed("v8") / "lib").glob("libnode.so.*")
+    python = [sys.executable, PROGRAMS / "cpython/cases.py"]
+    python = ["env", f"LD_LIBRARY_PATH={library.parent}", *python]  # For its newer OpenSSL.
+    taken = record(tmp_path, *python, "beside", 0.3, library, frequency=499)
+    assert taken.log.count("in place of v8 ones: it also runs cpython") == 1
+    assert taken.time_ns(";beside;split;.*;spin") > 0.4e9
 
 
 @pytest.mark.matrix

@@ -183,6 +183,15 @@ def hostile():
     repeat(lambda: [damage(value) for value in [0, 8, id(sys)]])
 
 
+def beside():
+    """Loads a library once the agent has had time to see Python."""
+    import ctypes
+
+    split()
+    ctypes.CDLL(sys.argv[3])
+    split()
+
+
 def main():
     globals()[sys.argv[1]]()
 

@@ -25,9 +25,11 @@ function make(n) {
     function outer_${n}(count) {
       return inner_${n}(count) + 1;
     }
-    return [outer_${n}, inner_${n}];
+    const holder = {};
+    holder.inferred_${n} = (count) => outer_${n}(count) + 1;
+    return [outer_${n}, inner_${n}, holder.inferred_${n}];
   })()`;
-  const [outer, inner] = vm.runInThisContext(source, { filename: `script_${n}.js` });
+  const [outer, inner, inferred] = vm.runInThisContext(source, { filename: `script_${n}.js` });
   const witness = witnesses[n % witnesses.length];
   if (n % 3) {
     prepare(outer);
@@ -35,7 +37,7 @@ function make(n) {
     witness(outer, 10);
     optimise(outer);
   }
-  return () => witness(outer, n % 3 ? 300000 : 20000);
+  return () => witness(inferred, n % 3 ? 300000 : 20000);
 }
 
 // A few live on among the garbage, and so are moved.
