@@ -1,5 +1,7 @@
 """CPython, on the cases of tests/runtimes/cpython/cases.py."""
 
+import itertools
+import json
 import re
 import subprocess
 from collections import Counter
@@ -146,7 +148,8 @@ def test_a_freed_function_never_lends_its_name(tmp_path, version):
                     assert caller.file == caller.function + ".py"
                 named += value * (caller.function != UNKNOWN)
                 unknown += value * (caller.function == UNKNOWN)
-    assert named and unknown
+    assert named
+    assert unknown or minor(version) >= 12  # From then on, a function's name is never freed.
 
 
 @every_version
@@ -286,11 +289,23 @@ def test_python_frames_reach_the_server_on_and_off_the_cpu(launch, serve):
     assert sum(value for stack, value in waited.items() if re.search(asleep, stack)) >= 0.499e9
 
 
+def spied_stacks(path):
+    """py-spy samples by the wall clock, so it repeats a sample for as long as the program waits for
+    a CPU. One that is running seldom shows the same lines more than three times in a row."""
+    document = json.loads(path.read_text())
+    names = [frame["name"] for frame in document["shared"]["frames"]]
+    stacks = Counter()
+    for thread in document["profiles"]:
+        for stack, run in itertools.groupby(thread["samples"]):
+            stacks[";".join(names[index] for index in stack)] += min(len(list(run)), 3)
+    return stacks
+
+
 @pytest.mark.matrix
 @pytest.mark.parametrize("version", ["3.9.23", "3.11-debian", "3.13.16"])
 def test_the_hottest_functions_are_those_that_py_spy_finds(tmp_path, version):
     """Both watch one run. py-spy does not stop it, which would shift where the time goes."""
-    theirs = tmp_path / "py-spy.txt"
+    theirs = tmp_path / "py-spy.json"
     script = 'echo waiting; read -r line; exec "$@"'
     with waiting("sh", "-c", script, "sh", python(version), CASES, "library", 10) as process:
         agent = Attached(tmp_path, "--pid", process.pid, frequency=499).start()
@@ -298,15 +313,12 @@ def test_the_hottest_functions_are_those_that_py_spy_finds(tmp_path, version):
         maps = f"/proc/{process.pid}/maps"
         wait_for(lambda: "_asyncio" in open(maps).read(), "Python to start")
         spy = [installed("cpython", "py-spy") / "bin/py-spy", "record", "--nonblocking", "--idle"]
-        flags = ["--rate", "499", "--format", "raw", "--output", theirs, "--pid", str(process.pid)]
+        spy += ["--format", "speedscope"]
+        flags = ["--rate", "499", "--output", theirs, "--pid", str(process.pid)]
         subprocess.run([*spy, *flags], env=clean_environment(), stdout=subprocess.DEVNULL)
         taken = agent.finish(interrupt=False)
-    spied = Counter()
-    for line in theirs.read_text().splitlines():
-        stack, _, count = line.rpartition(" ")
-        spied[re.sub(r" \([^;]*\)", "", stack)] += int(count)
 
     def at_work(stacks):
         return self_shares({stack: value for stack, value in stacks.items() if ";once" in stack})
 
-    check_hottest(at_work(python_stacks(taken)), at_work(spied))
+    check_hottest(at_work(python_stacks(taken)), at_work(spied_stacks(theirs)))
