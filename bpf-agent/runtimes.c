@@ -118,9 +118,9 @@ static void warn_once(struct runtimes *runtimes, const struct runtime *runtime,
             return;
     runtimes->logged[runtimes->logged_count++ % COUNT_OF(runtimes->logged)] = hash;
     log_warn("agent",
-             runtime->labels_only
-                 ? "process %" PRIu32 " (%s) is sampled without its %s labels: %s"
-                 : "process %" PRIu32 " (%s) shows native frames in place of %s ones: %s",
+             runtime->labels_only ? "process %" PRIu32 " (%s) is sampled without its %s labels: %s"
+                                  : "process %" PRIu32
+                                    " (%s) shows native frames in place of %s ones: %s",
              process->facts.pid, process->facts.executable, runtime->name, err->message);
 }
 

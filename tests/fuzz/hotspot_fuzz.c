@@ -23,6 +23,7 @@ static void check_tables(struct bytes in)
     hotspot_prologue_shape(code, 32);
     hotspot_epilogue_shape(code);
     hotspot_ends_in_call(code.before);
+    assert(hotspot_loop_tail_bytes(in) <= in.size);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -219,10 +219,21 @@ static const struct hotspot_scope *scope_at(struct hotspot_vm *vm, const struct 
     return known;
 }
 
+/* What follows a loop's poll, up to the jump back, runs as often as the loop and not as the code
+ * after it. */
+static bool is_in_loop_tail(struct hotspot_vm *vm, uint64_t poll, uint64_t address)
+{
+    uint8_t tail[HOTSPOT_LOOP_TAIL_BYTES];
+    if (address - poll >= sizeof tail)
+        return false;
+    hotspot_copy(vm->memory, poll, tail, sizeof tail);
+    return address - poll < hotspot_loop_tail_bytes((struct bytes){tail, sizeof tail});
+}
+
 /* The scope of the first point at or after the address, or 0. Calls and safepoints have points.
  * Other instructions count towards the next of those, unless the VM was told to record more. */
 static uint32_t find_point(struct hotspot_vm *vm, const struct blob *blob, uint64_t address,
-                           bool *is_exact)
+                           bool interrupted, bool *is_exact)
 {
     const struct hotspot_layout *l = &vm->layout;
     int64_t wanted = (int64_t)(address - blob->code);
@@ -239,6 +250,10 @@ static uint32_t find_point(struct hotspot_vm *vm, const struct blob *blob, uint6
     if (low == blob->point_count)
         return 0;
     *is_exact = hotspot_int(vm->memory, point + l->point_offset) == wanted;
+    uint64_t previous = point - l->point_bytes;
+    if (interrupted && !*is_exact && low &&
+        is_in_loop_tail(vm, plus_int(vm->memory, blob->code, previous + l->point_offset), address))
+        point = previous;
     return hotspot_number(vm->memory, point + l->point_scope, 4);
 }
 
@@ -265,7 +280,8 @@ static bool describe_compiled(struct hotspot_vm *vm, const struct blob *blob, ui
     site->shape = shape ?: SHAPE_WHOLE;
     site->deoptimized = address == blob->deoptimizers[0] || address == blob->deoptimizers[1];
     bool has_point = false;
-    uint32_t offset = shape || site->deoptimized ? 0 : find_point(vm, blob, address, &has_point);
+    uint32_t offset =
+        shape || site->deoptimized ? 0 : find_point(vm, blob, address, interrupted, &has_point);
     site->is_exact = !interrupted && (has_point || site->deoptimized);
     site->is_return |= site->is_exact;
     if (offset)

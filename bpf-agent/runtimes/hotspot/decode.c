@@ -3,6 +3,7 @@
 #include "common/base/reader.h"
 
 #define LONG_LINE_ENTRY 0xff
+#define MAX_LOOP_BYTES 65536
 
 /* A byte below 192 ends a number, as does the fifth, and each weighs 64 times the one before.
  * From version 20 on, every byte is stored one higher, so that none is 0. */
@@ -167,6 +168,27 @@ enum hotspot_shape hotspot_epilogue_shape(struct hotspot_instructions code)
         only_leaves(bytes_slice(code.after, 1, SIZE_MAX), true))
         return SHAPE_PUSHED;
     return only_leaves(code.after, ends_in_release(code.before)) ? SHAPE_BARE : SHAPE_UNKNOWN;
+}
+
+size_t hotspot_loop_tail_bytes(struct bytes code)
+{
+    /* test [register], eax */
+    size_t poll = bytes_has_prefix(code, BYTES("\x41"));
+    if (code.size < poll + 2 || code.data[poll] != 0x85 || code.data[poll + 1] > 7)
+        return 0;
+    for (size_t at = poll + 2; at + 2 <= code.size; at++) {
+        const uint8_t *jump = code.data + at;
+        if ((jump[0] == 0xeb || jump[0] >> 4 == 7) && (int8_t)jump[1] <= -(int)(at + 2))
+            return at + 2;
+        size_t end = jump[0] == 0xe9 ? at + 5 : jump[0] == 0x0f && jump[1] >> 4 == 8 ? at + 6 : 0;
+        int32_t distance;
+        if (!end || end > code.size)
+            continue;
+        memcpy(&distance, code.data + end - sizeof distance, sizeof distance);
+        if (distance <= -(int)end && distance >= -MAX_LOOP_BYTES)
+            return end;
+    }
+    return 0;
 }
 
 bool hotspot_adapter_has_saved_sp(struct bytes after)

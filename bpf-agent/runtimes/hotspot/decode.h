@@ -45,6 +45,12 @@ enum hotspot_shape hotspot_prologue_shape(struct hotspot_instructions code, uint
 /* SHAPE_UNKNOWN unless the code has begun to take its frame down. */
 enum hotspot_shape hotspot_epilogue_shape(struct hotspot_instructions code);
 
+#define HOTSPOT_LOOP_TAIL_BYTES 32
+
+/* If the code begins with a loop's poll for a safepoint, how far it is to the end of the jump that
+ * closes the loop. Otherwise 0. */
+size_t hotspot_loop_tail_bytes(struct bytes code);
+
 /* Whether an adapter is on its way to the interpreter, and has put its caller's SP into R13. */
 bool hotspot_adapter_has_saved_sp(struct bytes after);
 

@@ -124,6 +124,17 @@ static void numbers_of_both_encodings(void **state)
     assert_false(hotspot_decode_scope(BYTES("\x01\x02\xc0"), 17, &scope));
 }
 
+static void a_loop_goes_on_from_its_poll_to_the_jump_back(void **state)
+{
+    /* test [r10], eax; mov rsi, rax; cmp r8d, ebx; jl */
+    assert_int_equal(hotspot_loop_tail_bytes(BYTES("\x41\x85\x02\x48\x8b\xf0\x44\x3b\xc3\x7c\xcc\x41")), 11);
+    assert_int_equal(hotspot_loop_tail_bytes(BYTES("\x41\x85\x02\xe9\x63\xff\xff\xff")), 8);
+    /* A jump that is cut off, one forwards, and one that follows no poll. */
+    assert_int_equal(hotspot_loop_tail_bytes(BYTES("\x41\x85\x02\xe9\x63\xff\xff")), 0);
+    assert_int_equal(hotspot_loop_tail_bytes(BYTES("\x41\x85\x02\x7c\x10")), 0);
+    assert_int_equal(hotspot_loop_tail_bytes(BYTES("\x44\x3b\xc3\x7c\xcc")), 0);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, start, stop)
 
 int main(void)
@@ -139,6 +150,7 @@ int main(void)
         TEST(a_scope_that_is_its_own_caller_leaves_the_outer_method),
         TEST(no_failure_to_read_or_allocate_is_remembered),
         TEST(numbers_of_both_encodings),
+        TEST(a_loop_goes_on_from_its_poll_to_the_jump_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
