@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 import subprocess
 from collections import Counter
@@ -304,10 +305,12 @@ def spied_stacks(path):
 @pytest.mark.matrix
 @pytest.mark.parametrize("version", ["3.9.23", "3.11-debian", "3.13.16"])
 def test_the_hottest_functions_are_those_that_py_spy_finds(tmp_path, version):
-    """Both watch one run. py-spy does not stop it, which would shift where the time goes."""
+    """Both watch one run. py-spy shares the program's CPU, so nothing moves while it reads. From
+    another CPU, it would get more samples of the stacks that are quick to read."""
+    pin = [require("taskset"), "-c", str(min(os.sched_getaffinity(0)))]
     theirs = tmp_path / "py-spy.json"
     script = 'echo waiting; read -r line; exec "$@"'
-    with waiting("sh", "-c", script, "sh", python(version), CASES, "library", 10) as process:
+    with waiting(*pin, "sh", "-c", script, "sh", python(version), CASES, "library", 10) as process:
         agent = Attached(tmp_path, "--pid", process.pid, frequency=499).start()
         process.stdin.close()
         maps = f"/proc/{process.pid}/maps"
@@ -315,7 +318,7 @@ def test_the_hottest_functions_are_those_that_py_spy_finds(tmp_path, version):
         spy = [installed("cpython", "py-spy") / "bin/py-spy", "record", "--nonblocking", "--idle"]
         spy += ["--format", "speedscope"]
         flags = ["--rate", "499", "--output", theirs, "--pid", str(process.pid)]
-        subprocess.run([*spy, *flags], env=clean_environment(), stdout=subprocess.DEVNULL)
+        subprocess.run([*pin, *spy, *flags], env=clean_environment(), stdout=subprocess.DEVNULL)
         taken = agent.finish(interrupt=False)
 
     def at_work(stacks):
