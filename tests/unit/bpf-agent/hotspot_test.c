@@ -127,7 +127,8 @@ static void numbers_of_both_encodings(void **state)
 static void a_loop_goes_on_from_its_poll_to_the_jump_back(void **state)
 {
     /* test [r10], eax; mov rsi, rax; cmp r8d, ebx; jl */
-    assert_int_equal(hotspot_loop_tail_bytes(BYTES("\x41\x85\x02\x48\x8b\xf0\x44\x3b\xc3\x7c\xcc\x41")), 11);
+    assert_int_equal(
+        hotspot_loop_tail_bytes(BYTES("\x41\x85\x02\x48\x8b\xf0\x44\x3b\xc3\x7c\xcc\x41")), 11);
     assert_int_equal(hotspot_loop_tail_bytes(BYTES("\x41\x85\x02\xe9\x63\xff\xff\xff")), 8);
     /* A jump that is cut off, one forwards, and one that follows no poll. */
     assert_int_equal(hotspot_loop_tail_bytes(BYTES("\x41\x85\x02\xe9\x63\xff\xff")), 0);
