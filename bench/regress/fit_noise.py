@@ -40,8 +40,9 @@ def record(store: str, pods: int, windows: int, seconds: int) -> list[str]:
     try:
         time.sleep((windows + 1) * seconds + 2)
     finally:
-        for process in [load, *servers]:
-            process.kill()
+        for server in servers:
+            server.kill()
+        load.kill()
         load.wait()
     return [line for server in servers for line in server.communicate()[0].splitlines()]
 

@@ -81,5 +81,5 @@ bool regress_start(struct frontend *frontend, const struct regress_config *confi
     MUST_USE;
 
 /* Both take NULL. Freeing waits for a delivery that is under way, and needs the metastore. */
-void regress_drain(struct regress *regress);
-void regress_free(struct regress *regress);
+void regress_drain(struct regress *self);
+void regress_free(struct regress *self);
