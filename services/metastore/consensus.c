@@ -14,7 +14,6 @@
 #define SEGMENT_BYTES (2 * MIB)
 /* A follower waits for one to two of these. Even with a second round of votes, pushes then resume
  * within three seconds of a leader's death. */
-#define ELECTION_TIMEOUT_MS 500
 #define HEARTBEAT_MS 50
 #define CONNECT_RETRY_MS 200
 #define DISK_RETRY_MS 500

@@ -11,6 +11,7 @@
 #define MIN_LOG_BYTES MIB
 #define ENTRY_OVERHEAD_BYTES 160
 #define MAX_LOG_ENTRIES 8192 /* For barriers, which never come here. */
+#define SILENCE_MS_PER_MIB 3 /* Over twice what a snapshot takes. */
 
 static int fsm_apply(struct raft_fsm *fsm, const struct raft_buffer *entry, void **result)
 {
@@ -41,6 +42,10 @@ static void note_snapshot(struct consensus *self, size_t size_bytes)
     self->snapshot_bytes = size_bytes;
     self->bytes_since_snapshot = 0;
     raft_set_snapshot_threshold(&self->raft, MAX_LOG_ENTRIES);
+    /* A replica is silent while it copies its index, and must not be taken for dead. */
+    if (self->config.peer_count > 1)
+        raft_set_election_timeout(&self->raft, ELECTION_TIMEOUT_MS + (unsigned)(size_bytes / MIB) *
+                                                                         SILENCE_MS_PER_MIB);
 }
 
 static int fsm_snapshot(struct raft_fsm *fsm, struct raft_buffer **parts, unsigned *count)

@@ -10,6 +10,7 @@
 #include "services/metastore/consensus.h"
 
 #define MEMBER_NAME_BYTES 32
+#define ELECTION_TIMEOUT_MS 500 /* With a small index. */
 
 struct operation;
 TAILQ_HEAD(operations, operation);

@@ -13,6 +13,9 @@
 #define READ_THREADS 4
 #define SLOW_THREADS 4
 #define QUEUE_LIMIT 4096
+/* A snapshot is one allocation of SQLite's, which is under 2 GiB. Compaction needs some room too.
+ */
+#define LARGEST_INDEX_BYTES (1792 * MIB)
 #define SHORTEST_NS (100 * NS_PER_MS)
 #define LONGEST_NS (7 * NS_PER_DAY)
 
@@ -92,7 +95,19 @@ static const struct metric metrics[] = {
     [JOBS] = {"flarestack_metastore_running_jobs", METRIC_GAUGE, "Compaction jobs under way."},
 };
 
+/* The loop counts objects for /metrics, and must not be held up by millions of them. */
+#define OBJECTS_PER_SCRAPE 100000
+
+/* A count of the objects, as far as the ID `last`. */
+struct census {
+    int64_t last;
+    int64_t blocks;
+    int64_t failing;
+    int64_t size_bytes;
+};
+
 struct metastore {
+    struct census census;
     struct replica replica;
     struct route_pools pools;
     struct freshness *freshness;
@@ -124,6 +139,7 @@ static bool assemble(struct metastore *self, const struct service_context *conte
     core->config.workers_in_process = context->in_process;
     core->budget = context->budget;
     core->config.index_bytes = set_index_memory_aside(context);
+    core->config.index_bytes = MIN(core->config.index_bytes, LARGEST_INDEX_BYTES);
     core->bucket = context->bucket;
     self->pools = (struct route_pools){pool_new("meta-commit", COMMIT_THREADS, QUEUE_LIMIT),
                                        pool_new("meta-read", READ_THREADS, QUEUE_LIMIT),
@@ -174,18 +190,37 @@ static bool ready(void *state, struct err *why)
     return replica_ready(&((struct metastore *)state)->replica, why);
 }
 
-static void count_objects(struct db *db)
+static void continue_census(struct census *census, struct db *db)
 {
-    static const char *const kinds[] = {"segment", "block", "failing", "tombstone"};
+    bool complete = false;
     DB_EACH(row, db,
-            "SELECT sum(tenant = 0), sum(tenant > 0), sum(tenant < 0 OR failures >= ?),"
-            " (SELECT count(*) FROM tombstones), sum(size), (SELECT count(*) FROM jobs)"
-            " FROM objects",
-            DB_INT(PLAN_HOPELESS_FAILURES)) {
-        for (int i = 0; i < (int)COUNT_OF(kinds); i++)
-            metric_set(&metrics[OBJECTS], (double)db_int(&row, i), METRIC_LABELS(kinds[i]));
-        metric_set(&metrics[OBJECT_BYTES], (double)db_int(&row, 4), NULL);
-        metric_set(&metrics[JOBS], (double)db_int(&row, 5), NULL);
+            "SELECT count(*), max(id), sum(tenant > 0), sum(tenant < 0 OR failures >= ?), sum(size)"
+            " FROM (SELECT id, tenant, failures, size FROM objects WHERE id > ? ORDER BY id"
+            " LIMIT ?)",
+            DB_INT(PLAN_HOPELESS_FAILURES), DB_INT(census->last), DB_INT(OBJECTS_PER_SCRAPE)) {
+        complete = db_int(&row, 0) < OBJECTS_PER_SCRAPE;
+        census->last = db_int(&row, 1);
+        census->blocks += db_int(&row, 2);
+        census->failing += db_int(&row, 3);
+        census->size_bytes += db_int(&row, 4);
+    }
+    if (!complete)
+        return;
+    metric_set(&metrics[OBJECTS], (double)census->blocks, METRIC_LABELS("block"));
+    metric_set(&metrics[OBJECTS], (double)census->failing, METRIC_LABELS("failing"));
+    metric_set(&metrics[OBJECT_BYTES], (double)census->size_bytes, NULL);
+    *census = (struct census){0};
+}
+
+static void count_objects(struct census *census, struct db *db)
+{
+    continue_census(census, db);
+    DB_EACH(row, db,
+            "SELECT (SELECT count(*) FROM objects WHERE tenant = 0),"
+            " (SELECT count(*) FROM tombstones), (SELECT count(*) FROM jobs)") {
+        metric_set(&metrics[OBJECTS], (double)db_int(&row, 0), METRIC_LABELS("segment"));
+        metric_set(&metrics[OBJECTS], (double)db_int(&row, 1), METRIC_LABELS("tombstone"));
+        metric_set(&metrics[JOBS], (double)db_int(&row, 2), NULL);
     }
     int64_t now_ns = clock_now_ns();
     int64_t oldest_ns =
@@ -220,7 +255,7 @@ static void collect(void *state)
     /* The loop must not wait for a long query. The last counts stand in. */
     if (pthread_mutex_trylock(&core->state->lock) != 0)
         return;
-    count_objects(core->state->db);
+    count_objects(&((struct metastore *)state)->census, core->state->db);
     pthread_mutex_unlock(&core->state->lock);
 }
 

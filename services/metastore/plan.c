@@ -27,20 +27,29 @@ struct member {
 
 /* The members of one service in a window, sorted by level and run. */
 struct service {
-    const struct member *members;
+    uint64_t id;
+    struct member *members;
     size_t count;
-    bool due;
-    bool taken;
+    bool due;        /* For a full merge. */
+    size_t seen_for; /* The last job, counted from 1, that has taken it or left it out. */
 };
 
 struct window {
     struct arena *arena;
     const struct plan_context *context;
-    struct plan *plan;
+    struct plan_object *blocks; /* The whole day's. */
+    size_t block_count;
+    size_t most_jobs;
+    struct day_plan *out;
+    struct plan *plan; /* The job that is being put together. */
     bool is_day;
     int64_t closes_ns;
     VEC(struct service) services; /* Sorted. */
 };
+
+/* Says whether the service has work of one kind, and which of its members that takes. */
+typedef bool work_finder(const struct window *window, struct service *service,
+                         struct service *work);
 
 struct run {
     const struct member *members;
@@ -254,68 +263,45 @@ static bool take_runs(struct window *window, const struct service *service, size
 
 static int by_service(const void *wanted, const void *service)
 {
-    return COMPARE(*(const uint64_t *)wanted, ((const struct service *)service)->members->service);
+    return COMPARE(*(const uint64_t *)wanted, ((const struct service *)service)->id);
 }
 
-/* Adds the other services in the job's blocks that are due as well, each wholly or not at all. */
-static bool take_neighbours(struct window *window, size_t limit)
+static bool has_room(const struct window *window)
+{
+    return window->out->jobs.count < window->most_jobs;
+}
+
+static bool finish_job(struct window *window, bool final)
 {
     struct plan *plan = window->plan;
-    for (size_t i = 0; i < plan->sources.count; i++) {
-        const struct plan_object *block = plan->sources.items[i];
-        for (size_t j = 0; j < block->service_count; j++) {
-            struct service *service = bsearch(&block->services[j], window->services.items,
-                                              window->services.count, sizeof *service, by_service);
-            if (!service || !service->due || service->taken)
-                continue;
-            service->taken = true;
-            size_t count = plan->sources.count;
-            for (size_t k = 0; k < service->count; k++)
-                count += !plan_has(plan, service->members[k].block);
-            if (count > batch_limit(service, limit))
-                continue;
-            limit = batch_limit(service, limit);
-            if (!take_members(window, service->members, service->count))
-                return false;
-        }
-    }
-    return true;
-}
-
-/* Makes a job of the first service that is due, if any. Sets *whole if all its runs fit. */
-static bool take_due_services(struct window *window, bool *whole)
-{
-    *whole = false;
-    VEC_EACH(seed, &window->services) {
-        if (!seed->due)
-            continue;
-        seed->taken = true;
-        size_t limit = batch_limit(seed, PLAN_MAX_BLOCKS);
-        return take_runs(window, seed, limit, whole) && take_neighbours(window, limit);
-    }
-    return true;
-}
-
-static bool plan_full_merge(struct window *window)
-{
-    VEC_EACH(service, &window->services)
-        service->due = is_due(window->context, window->plan, full_merge_time(window, service)) &&
-                       all_available(window, service);
-    bool whole;
-    if (!take_due_services(window, &whole))
+    plan->final = final;
+    if (!VEC_PUSH(window->arena, &window->out->jobs, *plan))
         return false;
-    bool stays = window->is_day;
-    VEC_EACH(source, &window->plan->sources)
-        stays |= is_settling(window->context, *source);
-    window->plan->final = whole && stays;
+    VEC_EACH(source, &plan->sources)
+        window->blocks[*source - window->blocks].busy = true;
+    *plan = (struct plan){.day_before_ns = plan->day_before_ns, .next_due_ns = plan->next_due_ns};
     return true;
 }
 
-/* Narrows the service to its lowest level that has enough runs to merge. */
-static bool find_tier(const struct window *window, struct service *service)
+static bool find_full_merge(const struct window *window, struct service *service,
+                            struct service *work)
 {
+    *work = *service;
+    return service->due && all_available(window, service);
+}
+
+/* The lowest level that has enough runs to merge. It does not wait for blocks that are in other
+ * jobs: where many services share each block, some always are. */
+static bool find_tier(const struct window *window, struct service *service, struct service *work)
+{
+    size_t idle = 0;
+    for (size_t i = 0; i < service->count; i++)
+        if (!service->members[i].block->busy)
+            service->members[idle++] = service->members[i];
+    service->count = idle;
+
     for (size_t at = 0; at < service->count;) {
-        struct service tier = {service->members + at};
+        struct service tier = {service->id, service->members + at};
         size_t runs = 0;
         for (;
              at < service->count && service->members[at].block->level == tier.members->block->level;
@@ -325,24 +311,66 @@ static bool find_tier(const struct window *window, struct service *service)
             tier.count += count;
         }
         if (runs >= PLAN_TIER_RUNS && all_available(window, &tier)) {
-            *service = tier;
+            *work = tier;
             return true;
         }
     }
     return false;
 }
 
-static bool plan_tier_merge(struct window *window)
+/* Adds the other services in the job's blocks that have the same work, each wholly or not at
+ * all. */
+static bool take_neighbours(struct window *window, work_finder *find, size_t limit)
 {
-    const struct member *first = NULL;
-    VEC_EACH(service, &window->services) {
-        service->due = find_tier(window, service);
-        if (service->due && !first)
-            first = service->members;
-        service->due = service->due && service->members->block->level == first->block->level;
+    struct plan *plan = window->plan;
+    size_t job = window->out->jobs.count + 1;
+    for (size_t i = 0; i < plan->sources.count; i++) {
+        const struct plan_object *block = plan->sources.items[i];
+        for (size_t j = 0; j < block->service_count; j++) {
+            struct service *service = bsearch(&block->services[j], window->services.items,
+                                              window->services.count, sizeof *service, by_service);
+            if (!service || service->seen_for == job)
+                continue;
+            service->seen_for = job;
+            struct service work;
+            if (!find(window, service, &work) ||
+                (find == find_tier && work.members->block->level != block->level))
+                continue;
+            size_t count = plan->sources.count;
+            for (size_t k = 0; k < work.count && count <= limit; k++)
+                count += !plan_has(plan, work.members[k].block);
+            if (count > batch_limit(&work, limit))
+                continue;
+            limit = batch_limit(&work, limit);
+            if (!take_members(window, work.members, work.count))
+                return false;
+        }
     }
-    bool whole;
-    return take_due_services(window, &whole);
+    return true;
+}
+
+static bool will_stay(const struct window *window)
+{
+    bool stays = window->is_day;
+    VEC_EACH(source, &window->plan->sources)
+        stays |= is_settling(window->context, *source);
+    return stays;
+}
+
+/* Makes jobs that each start from one service, for as long as any has this work. */
+static bool plan_work(struct window *window, work_finder *find)
+{
+    VEC_EACH(seed, &window->services) {
+        for (struct service work; has_room(window) && find(window, seed, &work);) {
+            seed->seen_for = window->out->jobs.count + 1;
+            size_t limit = batch_limit(&work, PLAN_MAX_BLOCKS);
+            bool whole;
+            if (!take_runs(window, &work, limit, &whole) || !take_neighbours(window, find, limit) ||
+                !finish_job(window, find == find_full_merge && whole && will_stay(window)))
+                return false;
+        }
+    }
+    return true;
 }
 
 static int by_service_level_and_run(const void *left, const void *right)
@@ -358,11 +386,11 @@ static int by_service_level_and_run(const void *left, const void *right)
 }
 
 /* Of the blocks that start in `times`, leaving out those that are set aside. */
-static bool group_by_service(struct window *window, const struct plan_object *blocks, size_t count,
-                             struct time_range times)
+static bool group_by_service(struct window *window, struct time_range times)
 {
     VEC(struct member) members = {0};
-    for (const struct plan_object *block = blocks; block < blocks + count; block++) {
+    for (const struct plan_object *block = window->blocks;
+         block < window->blocks + window->block_count; block++) {
         if (block->batch_limit == 1 || !time_range_holds(times, block->min_time_ns))
             continue;
         for (size_t i = 0; i < block->service_count; i++)
@@ -373,24 +401,28 @@ static bool group_by_service(struct window *window, const struct plan_object *bl
         qsort(members.items, members.count, sizeof *members.items, by_service_level_and_run);
     VEC_EACH(member, &members) {
         if ((member == members.items || member->service != member[-1].service) &&
-            !VEC_PUSH(window->arena, &window->services, (struct service){member}))
+            !VEC_PUSH(window->arena, &window->services, (struct service){member->service, member}))
             return false;
         window->services.items[window->services.count - 1].count++;
     }
     return true;
 }
 
-static bool plan_window(struct window window, const struct plan_object *blocks, size_t count,
-                        struct time_range times)
+static bool plan_window(struct window window, struct time_range times)
 {
-    return group_by_service(&window, blocks, count, times) && plan_full_merge(&window) &&
-           (window.plan->sources.count || plan_tier_merge(&window));
+    if (!group_by_service(&window, times))
+        return false;
+    VEC_EACH(service, &window.services)
+        service->due = is_due(window.context, window.plan, full_merge_time(&window, service));
+    /* Tiers come last, because looking for them drops the members that are busy. */
+    return plan_work(&window, find_full_merge) && plan_work(&window, find_tier);
 }
 
-static bool plan_hours(struct window window, const struct plan_object *blocks, size_t count)
+static bool plan_hours(struct window window)
 {
+    const struct plan_object *blocks = window.blocks;
     uint32_t seen = 0;
-    for (size_t i = 0; i < count && !window.plan->sources.count; i++) {
+    for (size_t i = 0; i < window.block_count && has_room(&window); i++) {
         int64_t end_ns = window_end(blocks[i].min_time_ns, NS_PER_HOUR);
         uint32_t hour = 1U << ((uint64_t)window_of(blocks[i].min_time_ns, NS_PER_HOUR) % 32);
         if (seen & hour)
@@ -399,7 +431,7 @@ static bool plan_hours(struct window window, const struct plan_object *blocks, s
         window.closes_ns = later_by(end_ns, HOUR_GRACE_NS);
         struct time_range times = {window_of(blocks[i].min_time_ns, NS_PER_HOUR) * NS_PER_HOUR,
                                    end_ns};
-        if (!plan_window(window, blocks, count, times))
+        if (!plan_window(window, times))
             return false;
     }
     return true;
@@ -418,34 +450,35 @@ static bool needs_rewrite(const struct plan_context *context, struct plan *plan,
            is_available(context, plan, block);
 }
 
-bool plan_day(struct arena *arena, const struct plan_context *context,
-              const struct plan_object *blocks, size_t count, struct plan *out)
+bool plan_day(struct arena *arena, const struct plan_context *context, struct plan_object *blocks,
+              size_t count, size_t most_jobs, struct day_plan *out)
 {
-    *out = empty_plan(context);
+    *out = (struct day_plan){.next_due_ns = PLAN_NEVER};
     if (!count)
         return true;
+    struct plan plan = empty_plan(context);
     int64_t end_ns = window_end(blocks[0].min_time_ns, NS_PER_DAY);
-    struct window window = {arena, context, out, end_ns <= out->day_before_ns};
+    struct window window = {arena, context, blocks, count, most_jobs, out, &plan};
+    window.is_day = end_ns <= plan.day_before_ns;
     /* Once cut as a day it stays one, also if the clock goes back. */
     for (size_t i = 0; i < count; i++)
         window.is_day |= window_of(blocks[i].min_time_ns, NS_PER_HOUR) !=
                          window_of(blocks[i].max_time_ns, NS_PER_HOUR);
 
     if (window.is_day) {
-        out->day_before_ns = MAX(out->day_before_ns, end_ns);
+        plan.day_before_ns = MAX(plan.day_before_ns, end_ns);
         window.closes_ns = end_ns;
-        if (!plan_window(window, blocks, count, TIME_RANGE_ALL))
+        if (!plan_window(window, TIME_RANGE_ALL))
             return false;
     } else {
-        out->next_due_ns = later_by(end_ns, DAY_GRACE_NS);
-        if (!plan_hours(window, blocks, count))
+        plan.next_due_ns = later_by(end_ns, DAY_GRACE_NS);
+        if (!plan_hours(window))
             return false;
     }
-    for (size_t i = 0; i < count && !out->sources.count; i++) {
-        if (!needs_rewrite(context, out, &blocks[i]))
-            continue;
-        out->final = blocks[i].final;
-        return VEC_PUSH(arena, &out->sources, &blocks[i]);
-    }
+    for (size_t i = 0; i < count && has_room(&window); i++)
+        if (needs_rewrite(context, &plan, &blocks[i]) &&
+            !(VEC_PUSH(arena, &plan.sources, &blocks[i]) && finish_job(&window, blocks[i].final)))
+            return false;
+    out->next_due_ns = plan.next_due_ns;
     return true;
 }

@@ -71,10 +71,16 @@ struct plan {
     int64_t next_due_ns;
 };
 
+struct day_plan {
+    VEC(struct plan) jobs; /* No two share a source. */
+    /* Without jobs: when to ask again, if the objects stay as they are. */
+    int64_t next_due_ns;
+};
+
 /* `segments` are in order of arrival. These fail only when the arena refuses. */
 bool plan_segments(struct arena *arena, const struct plan_context *context,
                    const struct plan_object *segments, size_t count, struct plan *out) MUST_USE;
 
-/* `blocks` are all that one tenant has in one UTC day. */
-bool plan_day(struct arena *arena, const struct plan_context *context,
-              const struct plan_object *blocks, size_t count, struct plan *out) MUST_USE;
+/* `blocks` are all that one tenant has in one UTC day. Those that it takes become busy. */
+bool plan_day(struct arena *arena, const struct plan_context *context, struct plan_object *blocks,
+              size_t count, size_t most_jobs, struct day_plan *out) MUST_USE;

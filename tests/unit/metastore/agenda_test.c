@@ -94,32 +94,41 @@ static struct plan_context context_of(const struct play *play)
     return (struct plan_context){play->rig->now_ns, NS_PER_MINUTE, GIB, MIB / 2, play->settling};
 }
 
-static bool run_one_job(struct play *play)
+/* Returns false if nothing is due. */
+static bool start_one_job(struct play *play, struct arena *arena, Meta__Job *job)
 {
     struct index_rig *rig = play->rig;
-    SCOPED_ARENA struct arena arena = arena_with_limit(4 * MIB);
     struct plan plan;
     struct err err;
-    assert_true(agenda_next(play->agenda, &arena, context_of(play), &plan, &err));
+    assert_true(agenda_next(play->agenda, arena, context_of(play), &plan, &err));
     if (!plan.sources.count)
         return false;
     State__StartJob start = STATE__START_JOB__INIT;
     start.token = ++rig->next_token;
     start.day_before = plan.day_before_ns;
     start.final = play->last_final = plan.final;
-    start.sources = ARENA_ARRAY(&arena, char *, plan.sources.count);
-    bool fails = false;
-    VEC_EACH(source, &plan.sources) {
+    start.sources = ARENA_ARRAY(arena, char *, plan.sources.count);
+    VEC_EACH(source, &plan.sources)
         start.sources[start.n_sources++] = (char *)(*source)->key;
-        fails |= play->poison && strcmp((*source)->key, play->poison) == 0;
-    }
     assert_int_equal(index_apply(rig, STATE_COMMAND(START_JOB, start_job, &start)), ERR_NONE);
-    State__EndJob end = STATE__END_JOB__INIT;
-    end.id = rig->outcome.value;
-    end.token = start.token;
-    end.reason = "it failed";
+    assert_true(lookup_job(rig->state->db, arena, rig->outcome.value, job, &err));
+    return true;
+}
+
+static bool run_one_job(struct play *play)
+{
+    struct index_rig *rig = play->rig;
+    SCOPED_ARENA struct arena arena = arena_with_limit(4 * MIB);
     Meta__Job job;
-    assert_true(lookup_job(rig->state->db, &arena, end.id, &job, &err));
+    if (!start_one_job(play, &arena, &job))
+        return false;
+    State__EndJob end = STATE__END_JOB__INIT;
+    end.id = job.id;
+    end.token = job.token;
+    end.reason = "it failed";
+    bool fails = false;
+    for (size_t i = 0; i < job.n_sources; i++)
+        fails |= play->poison && strcmp(job.sources[i]->key, play->poison) == 0;
     if (fails || (play->merges_fail && job.n_sources > 1 && job.sources[0]->level))
         assert_int_equal(index_apply(rig, STATE_COMMAND(FAIL_JOB, fail_job, &end)), ERR_NONE);
     else
@@ -347,6 +356,87 @@ static void nothing_waits_for_a_time_that_a_wrong_clock_noted(void **state)
     assert_int_equal(objects_in(play, YESTERDAY, NS_PER_DAY), 1);
 }
 
+/* One run: a block with a dataset for each of the services from `first` on. */
+static char *add_run(struct play *play, int first, int services, int64_t time_ns)
+{
+    struct index_rig *rig = play->rig;
+    Stored__Object *block = index_block(rig, "a", 1);
+    for (int i = first; i < first + services; i++)
+        index_add_dataset(rig, block, "a", arena_printf(&rig->arena, "s%d", i), time_ns, time_ns,
+                          1);
+    State__EndJob job = index_start_job(rig, &index_push(rig, "a", time_ns)->key, 1);
+    assert_int_equal(index_complete(rig, job, &block, 1), ERR_NONE);
+    return block->key;
+}
+
+/* Ten runs, which are due. Returns the key of one. */
+static char *add_tier(struct play *play, int first, int services, int64_t time_ns)
+{
+    for (int i = 1; i < PLAN_TIER_RUNS; i++)
+        add_run(play, first, services, time_ns);
+    return add_run(play, first, services, time_ns);
+}
+
+static size_t start_all_jobs(struct play *play)
+{
+    size_t count = 0;
+    for (Meta__Job job; start_one_job(play, &play->rig->arena, &job);)
+        count++;
+    return count;
+}
+
+static void tier_does_not_wait_for_one_that_is_being_merged(void **state)
+{
+    struct play *play = *state;
+    for (int round = 0; round < 2; round++) {
+        add_tier(play, 0, 1, play->rig->now_ns);
+        assert_int_equal(start_all_jobs(play), 1);
+    }
+}
+
+static void large_day_gives_all_its_jobs_and_then_rests(void **state)
+{
+    struct play *play = *state;
+    for (int group = 0; group < 5; group++)
+        add_tier(play, 100 * group, 100, play->rig->now_ns);
+    assert_int_equal(start_all_jobs(play), 5);
+    add_tier(play, 500, 1, play->rig->now_ns);
+    assert_int_equal(start_all_jobs(play), 0);
+    play->rig->now_ns += NS_PER_SECOND;
+    assert_int_equal(start_all_jobs(play), 1);
+}
+
+static void kept_job_is_dropped_once_a_source_is_taken(void **state)
+{
+    struct play *play = *state;
+    char *keys[3];
+    for (int group = 0; group < 3; group++)
+        keys[group] = add_tier(play, 100 * group, 100, play->rig->now_ns);
+    Meta__Job job;
+    assert_true(start_one_job(play, &play->rig->arena, &job));
+    /* As another leader would. The one that has started refuses. */
+    for (int group = 0; group < 3; group++)
+        index_start_job(play->rig, &keys[group], 1);
+    assert_int_equal(start_all_jobs(play), 0);
+}
+
+static void overdue_segments_go_first_and_then_today(void **state)
+{
+    struct play *play = *state;
+    struct index_rig *rig = play->rig;
+    add_tier(play, 0, 1, YESTERDAY);
+    add_tier(play, 0, 1, rig->now_ns);
+    for (int i = 0; i < 3; i++)
+        push(play, "web", rig->now_ns, GIB);
+    rig->now_ns += 2 * NS_PER_MINUTE;
+    Meta__Job jobs[5];
+    for (size_t i = 0; i < COUNT_OF(jobs); i++) {
+        assert_true(start_one_job(play, &rig->arena, &jobs[i]));
+        assert_int_equal(jobs[i].sources[0]->level, i < 3 ? 0 : 1);
+    }
+    assert_int_equal(jobs[4].sources[0]->datasets[0]->min_time, YESTERDAY);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, setup, teardown)
 
 int main(void)
@@ -363,6 +453,10 @@ int main(void)
         TEST(segment_that_fails_every_job_is_singled_out_and_tried_again),
         TEST(merge_that_always_fails_backs_off),
         TEST(nothing_waits_for_a_time_that_a_wrong_clock_noted),
+        TEST(tier_does_not_wait_for_one_that_is_being_merged),
+        TEST(large_day_gives_all_its_jobs_and_then_rests),
+        TEST(kept_job_is_dropped_once_a_source_is_taken),
+        TEST(overdue_segments_go_first_and_then_today),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
