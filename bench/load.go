@@ -48,7 +48,7 @@ func send(ctx context.Context, s *server.Server, source workload.Source, index i
 	sent := outcome{index: index, bytes: len(request.Body)}
 	start := time.Now()
 	for ; ; sent.retries++ {
-		_, sent.err = s.Post(context.WithoutCancel(ctx), request)
+		sent.err = s.Push(context.WithoutCancel(ctx), s, request)
 		if !retryable(sent.err) || sent.retries == maxAttempts-1 {
 			break
 		}
@@ -65,6 +65,8 @@ type loader struct {
 	*side
 	scenario scenario
 	source   workload.Source
+	// If set, a part of the load goes amid this query.
+	amid *query
 	// The last reading of the server's accounts.
 	reading server.Usage
 	// Acknowledged requests that follow one that is not.
@@ -93,13 +95,14 @@ func (l *loader) record(sent outcome) {
 	}
 }
 
-// sendAll sends the requests that are not yet acknowledged, in order, until one fails or ctx ends.
-func (l *loader) sendAll(ctx context.Context) error {
+// sendUntil sends, in order, the requests before until that are not yet acknowledged. It stops if one
+// fails or ctx ends.
+func (l *loader) sendUntil(ctx context.Context, until int) error {
 	outcomes := make(chan outcome)
 	first, start, lastCheckpoint, earlier := l.Acknowledged, time.Now(), time.Now(), l.LoadSeconds
 	var failure error
 	for next, inFlight := first, 0; ; inFlight-- {
-		for ; inFlight < l.scenario.inFlight && next < l.Requests && failure == nil && ctx.Err() == nil; next++ {
+		for ; inFlight < l.scenario.inFlight && next < until && failure == nil && ctx.Err() == nil; next++ {
 			inFlight++
 			go func(index int) {
 				if l.scenario.realTime {
@@ -126,6 +129,29 @@ func (l *loader) sendAll(ctx context.Context) error {
 	}
 }
 
+// timeZlib inflates runs of requests from all through the load, and scales by their bytes.
+func (l *loader) timeZlib() error {
+	const runs, runLength = 8, 128
+	var zlib workload.Inflater
+	var seconds, size float64
+	step := max(runLength, l.Requests/runs)
+	for first := 0; first < l.Requests; first += step {
+		for i := first; i < min(first+runLength, l.Requests); i++ {
+			request, err := l.source.Request(i)
+			if err != nil {
+				return err
+			}
+			spent, err := zlib.Seconds(request)
+			if err != nil {
+				return fmt.Errorf("request %d: %w", i, err)
+			}
+			seconds, size = seconds+spent, size+float64(len(request.Body))
+		}
+	}
+	l.ZlibSeconds = seconds / size * float64(l.InputBytes)
+	return l.save()
+}
+
 // run loads, settles and checks, leaving out whatever an earlier run finished.
 func (l *loader) run(ctx context.Context, end time.Time) (err error) {
 	if l.Checked {
@@ -144,11 +170,19 @@ func (l *loader) run(ctx context.Context, end time.Time) (err error) {
 		if l.reading, err = l.Server.Usage(ctx); err != nil {
 			return err
 		}
-		if err := l.sendAll(ctx); err != nil {
+		if l.amid != nil {
+			err = l.sendAmidQueries(ctx, *l.amid)
+		} else {
+			err = l.sendUntil(ctx, l.Requests)
+		}
+		if err != nil {
 			return err
 		}
 		progress("%s: %s is compacting", l.scenario.name, l.Name())
 		err = l.Settle(ctx, l.Server)
+		if roles, apart := l.Product.(server.Roles); apart && err == nil {
+			l.Work, err = roles.Work(ctx, l.Server)
+		}
 		l.Settled = err == nil
 		if err := errors.Join(err, l.checkpoint(ctx)); err != nil {
 			return err

@@ -14,6 +14,7 @@ import (
 // rig is a small load for the real flarestack executable.
 type rig struct {
 	options  options
+	corpus   *workload.Corpus
 	scenario scenario
 	source   workload.Source
 	end      time.Time
@@ -26,6 +27,7 @@ func newRig(t *testing.T) *rig {
 	}
 	r := &rig{
 		options:  options{dir: t.TempDir(), flarestack: os.Getenv("FLARESTACK")},
+		corpus:   corpus,
 		scenario: scenario{name: "month", inFlight: 4, ranges: []time.Duration{30 * day}},
 		end:      time.Now().Truncate(time.Minute),
 	}
@@ -81,6 +83,40 @@ func TestAnInterruptedLoadResumesAndIsTimed(t *testing.T) {
 	}
 	if cold := queryTime("30 d, one pod", true).of(&second.result); !(cold > 0) {
 		t.Errorf("timed at %v", cold)
+	}
+}
+
+func TestOtherBucketsAndProcessesGiveTheSameAnswers(t *testing.T) {
+	r := newRig(t)
+	r.options.minio, r.options.repeats = "minio", 1
+	small := dense(time.Minute, 4)
+	hour := []time.Duration{time.Hour}
+	run := func(sc scenario) *result {
+		t.Helper()
+		sc.source, sc.inFlight, sc.fewQueries = small, 16, true
+		if err := r.options.runScenario(t.Context(), "run", plan{Seed: 1, End: r.end}, r.corpus, sc); err != nil {
+			t.Fatalf("%s: %v", sc.name, err)
+		}
+		sides, err := r.options.sides(sc, false)
+		if err != nil {
+			t.Fatal(err)
+		}
+		return &sides[0].result
+	}
+	if multiple := zlibMultiple.of(run(scenario{name: "dense"})); !(multiple > 0) {
+		t.Errorf("%v times zlib", multiple)
+	}
+	remote := run(scenario{name: "remote", copyOf: "dense", remote: true, ranges: hour})
+	if cold := queryTime("1 h, whole", true).of(remote); !(cold >= bucketDelay.Seconds()) || !(queryReads("1 h, whole", true).of(remote) > 0) {
+		t.Errorf("a cold query missed the proxy: %+v", remote.Queries["1 h, whole"])
+	}
+	busy := run(scenario{name: "busy", copyOf: "dense", sequel: later(small, 3*time.Minute), ranges: hour})
+	if c := busy.Contention; len(c.Idle) == 0 || c.Alone.Profiles == 0 || c.Alone.Profiles != c.Queried.Profiles {
+		t.Errorf("%+v", c)
+	}
+	apart := run(scenario{name: "roles", roles: true})
+	if apart.Usage.Roles["distributor"].CPUSeconds <= 0 || int(apart.Work.Datasets) != apart.Profiles {
+		t.Errorf("%+v", apart)
 	}
 }
 

@@ -15,7 +15,6 @@ import (
 	"syscall"
 	"time"
 
-	"flarestack/bench/server"
 	"flarestack/bench/workload"
 )
 
@@ -30,14 +29,11 @@ const usage = `Usage: bench [FLAGS] [COMMAND]
 
 `
 
-var (
-	flarestackName = server.Flarestack{}.Name()
-	pyroscopeName  = server.Pyroscope{}.Name()
-)
-
 type options struct {
 	dir, corpus           string
 	flarestack, pyroscope string
+	minio                 string
+	liveSpan              time.Duration
 	size, only            string
 	denseSlowdown         int
 	monthInterval         time.Duration
@@ -51,8 +47,10 @@ func parseOptions() *options {
 	flag.StringVar(&o.corpus, "corpus", "../shared/corpus", "directory of real profiles")
 	flag.StringVar(&o.flarestack, "flarestack", "", "the flarestack executable; empty leaves Flarestack out")
 	flag.StringVar(&o.pyroscope, "pyroscope", "", "the pyroscope executable; empty leaves Pyroscope out")
+	flag.StringVar(&o.minio, "minio", "minio", "the minio executable, for the scenarios on S3")
+	flag.DurationVar(&o.liveSpan, "live-span", 0, "length of the scenarios that are sent in real time")
 	flag.StringVar(&o.size, "size", "full", "full or quick")
-	flag.StringVar(&o.only, "only", "", "comma-separated scenarios to run (default all)")
+	flag.StringVar(&o.only, "only", "", "comma-separated scenarios to run (default all; quick leaves out s3-*, busy and roles-*)")
 	flag.IntVar(&o.denseSlowdown, "dense-slowdown", 0, "multiply the intervals of the dense scenario by this")
 	flag.DurationVar(&o.monthInterval, "month-interval", 0, "interval of the month scenario; tenfold uses a tenth")
 	flag.Uint64Var(&o.seed, "seed", 1, "seed of the workload")
@@ -77,6 +75,9 @@ func (o *options) plan() (plan, error) {
 	if o.denseSlowdown > 0 {
 		chosen.DenseSlowdown = o.denseSlowdown
 	}
+	if o.liveSpan > 0 {
+		chosen.LiveSpan = o.liveSpan
+	}
 	if o.monthInterval != 0 {
 		if o.monthInterval < time.Second {
 			return plan{}, errors.New("--month-interval must be at least 1s")
@@ -89,7 +90,12 @@ func (o *options) plan() (plan, error) {
 func (o *options) scenarios(p plan) ([]scenario, error) {
 	all := p.Size.scenarios()
 	if o.only == "" {
-		return all, nil
+		return slices.DeleteFunc(all, func(sc scenario) bool {
+			if _, err := os.Stat(filepath.Join(o.dir, sc.name)); err == nil {
+				return false
+			}
+			return sc.extra && p.Size.Brief
+		}), nil
 	}
 	var chosen []scenario
 	for name := range strings.SplitSeq(o.only, ",") {
@@ -102,55 +108,37 @@ func (o *options) scenarios(p plan) ([]scenario, error) {
 	return chosen, nil
 }
 
-// sides returns the servers that take part in the scenario, with what they have done so far.
-func (o *options) sides(sc scenario, discard bool) ([]*side, error) {
-	var sides []*side
-	for _, s := range []*server.Server{
-		{Product: server.Flarestack{}, Binary: o.flarestack},
-		{Product: server.Pyroscope{Level: sc.peerLevel}, Binary: o.pyroscope},
-	} {
-		if s.Binary == "" || sc.alone && s.Name() != flarestackName {
-			continue
-		}
-		var err error
-		if s.Binary, err = filepath.Abs(s.Binary); err != nil {
-			return nil, err
-		}
-		s.Dir = filepath.Join(o.dir, sc.name, s.Name())
-		if discard {
-			if err := os.RemoveAll(s.Dir); err != nil {
-				return nil, err
-			}
-		}
-		next := &side{Server: s}
-		if err := readJSON(next.statePath(), &next.result); err != nil {
-			return nil, err
-		}
-		sides = append(sides, next)
+func (o *options) load(ctx context.Context, l loader, sides []*side, end time.Time) (err error) {
+	if !slices.ContainsFunc(sides, func(s *side) bool { return !s.Checked }) {
+		return nil
 	}
-	return sides, nil
-}
-
-func (o *options) load(ctx context.Context, sc scenario, sides []*side, source workload.Source, end time.Time) (err error) {
-	if !sc.alone {
-		source, err = workload.Spool(ctx, source, filepath.Join(o.dir, sc.name, "requests"), func(done int) {
+	if !l.scenario.unspooled {
+		l.source, err = workload.Spool(ctx, l.source, filepath.Join(o.dir, l.scenario.name, "requests"), func(done int) {
 			if done%4096 == 0 {
-				progress("%s: generated %d requests", sc.name, done)
+				progress("%s: generated %d requests", l.scenario.name, done)
 			}
 		})
 		if err != nil {
 			return err
 		}
 	}
-	for _, s := range sides {
-		if err := (&loader{side: s, scenario: sc, source: source}).run(ctx, end); err != nil {
-			return fmt.Errorf("%s: %w", s.Name(), err)
+	for _, l.side = range sides {
+		err := l.run(ctx, end)
+		if err == nil && l.Name() == flarestackName && l.ZlibSeconds == 0 && !l.scenario.unspooled {
+			err = l.timeZlib()
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", l.Name(), err)
 		}
 	}
 	return nil
 }
 
 func (o *options) runScenario(ctx context.Context, command string, p plan, corpus *workload.Corpus, sc scenario) error {
+	// Its queries are timed as it loads.
+	if sc.sequel != nil && command == "query" {
+		return nil
+	}
 	sides, err := o.sides(sc, command == "reload")
 	if err != nil || len(sides) == 0 {
 		return err
@@ -159,12 +147,29 @@ func (o *options) runScenario(ctx context.Context, command string, p plan, corpu
 	if err != nil {
 		return err
 	}
+	for _, s := range sides {
+		defer s.close()
+		if err := o.prepare(ctx, sc, s); err != nil {
+			return fmt.Errorf("%s: %w", s.Name(), err)
+		}
+	}
+	queries := timedQueries(sc, source, p.End)
+	if p.Size.Brief {
+		queries = slices.DeleteFunc(queries, func(q query) bool { return q.narrow })
+	}
+	if sc.sequel != nil {
+		sequel, err := sc.sequel(corpus, p.Seed, p.End)
+		if err != nil {
+			return err
+		}
+		return o.load(ctx, loader{scenario: sc, source: sequel, amid: &queries[0]}, sides, time.Unix(0, sequel.Rows(sequel.Len() - 1)[0].TimeNs))
+	}
 	if command != "query" {
-		if err := o.load(ctx, sc, sides, source, p.End); err != nil || command == "load" {
+		if err := o.load(ctx, loader{scenario: sc, source: source}, sides, p.End); err != nil || command == "load" {
 			return err
 		}
 	}
-	return timeQueries(ctx, sc, sides, timedQueries(sc, source, p.End), p.End, cmp.Or(o.repeats, p.Size.Repeats))
+	return timeQueries(ctx, sc, sides, queries, p.End, cmp.Or(o.repeats, p.Size.Repeats))
 }
 
 func (o *options) measure(command string, p plan) error {

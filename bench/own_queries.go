@@ -1,10 +1,12 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"regexp"
 	"time"
 
+	"flarestack/bench/server"
 	"flarestack/bench/wire"
 	"flarestack/bench/workload"
 )
@@ -31,12 +33,14 @@ func ownQuery(name, method string, body wire.Message, summaryField int, least, m
 	return query{
 		name:           name,
 		flarestackOnly: true,
-		request: workload.Request{
-			Path:        "/flarestack.v1.QueryService/" + method,
-			ContentType: "application/proto",
-			Body:        body,
+		ask: func(ctx context.Context, s *server.Server) ([]byte, error) {
+			return s.Post(ctx, workload.Request{
+				Path:        "/flarestack.v1.QueryService/" + method,
+				ContentType: "application/proto",
+				Body:        body,
+			})
 		},
-		check: func(reply []byte) error {
+		check: func(_ *server.Server, reply []byte) error {
 			var decoder wire.Decoder
 			got := decoder.Parse(decoder.Parse(reply).Bytes(summaryField)).Int(5)
 			if decoder.Err == nil && (got < least || got > most) {

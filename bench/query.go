@@ -2,12 +2,12 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"flarestack/bench/server"
-	"flarestack/bench/wire"
 	"flarestack/bench/workload"
 )
 
@@ -59,30 +59,27 @@ func allRows(source workload.Source) []workload.Row {
 
 // query is a request and the test of its reply.
 type query struct {
-	name    string
-	request workload.Request
-	check   func(reply []byte) error
-	// Not in Pyroscope's API.
+	name  string
+	ask   func(ctx context.Context, s *server.Server) ([]byte, error)
+	check func(s *server.Server, reply []byte) error
+	// Not in the peers' APIs.
 	flarestackOnly bool
+	// Of a part of a service, and without a target.
+	narrow bool
 }
 
-// flameGraph asks what Grafana asks, with the default limit on nodes.
-func flameGraph(name string, s selection, total int64) query {
+func flameGraph(name string, selected selection, total int64) query {
 	return query{
 		name: name,
-		request: workload.Request{
-			Path:        "/querier.v1.QuerierService/SelectMergeStacktraces",
-			ContentType: "application/proto",
-			Body: wire.Message{}.Text(1, s.profileType).Text(2, s.selector()).
-				Int(3, s.from.UnixMilli()).Int(4, s.to.UnixMilli()),
+		ask: func(ctx context.Context, s *server.Server) ([]byte, error) {
+			return s.FlameGraph(ctx, s, selected.profileType, selected.selector(), selected.from, selected.to)
 		},
-		check: func(reply []byte) error {
-			var decoder wire.Decoder
-			got := decoder.Parse(decoder.Parse(reply).Bytes(1)).Int(3)
-			if decoder.Err == nil && got != total {
-				return fmt.Errorf("wrong total for %s%s: %d, but %d was sent", s.profileType, s.selector(), got, total)
+		check: func(s *server.Server, reply []byte) error {
+			got, err := s.Total(reply)
+			if err == nil && got != total {
+				return fmt.Errorf("wrong total for %s%s: %d, but %d was sent", selected.profileType, selected.selector(), got, total)
 			}
-			return decoder.Err
+			return err
 		},
 	}
 }
@@ -90,10 +87,10 @@ func flameGraph(name string, s selection, total int64) query {
 // time returns how many seconds the whole reply took, provided that it is right.
 func (q query) time(ctx context.Context, s *server.Server) (float64, error) {
 	start := time.Now()
-	reply, err := s.Post(ctx, q.request)
+	reply, err := q.ask(ctx, s)
 	seconds := time.Since(start).Seconds()
 	if err == nil {
-		err = q.check(reply)
+		err = q.check(s, reply)
 	}
 	if err != nil {
 		return 0, fmt.Errorf("%s: %w", q.name, err)
@@ -147,15 +144,15 @@ func timedQueries(sc scenario, source workload.Source, end time.Time) []query {
 		version, pod := whole, whole
 		version.version, pod.pod = held[len(held)/2].Version, held[len(held)/2].Pod
 		name := rangeName(length)
-		queries = append(queries,
-			flameGraph(name+", whole", whole, whole.total(held)),
-			flameGraph(name+", one version", version, version.total(held)),
-			flameGraph(name+", one pod", pod, pod.total(held)))
-		if length == slices.Max(sc.ranges) {
+		ofVersion := flameGraph(name+", one version", version, version.total(held))
+		ofPod := flameGraph(name+", one pod", pod, pod.total(held))
+		ofVersion.narrow, ofPod.narrow = length < 30*day, true
+		queries = append(queries, flameGraph(name+", whole", whole, whole.total(held)), ofVersion, ofPod)
+		if length == slices.Max(sc.ranges) && !sc.fewQueries {
 			queries = append(queries, ownQueries(whole, rows)...)
 		}
 	}
-	return queries
+	return slices.DeleteFunc(queries, func(q query) bool { return q.narrow && sc.fewQueries })
 }
 
 // timeColdThenWarm restarts the server with nothing of its bucket cached, and runs the query twice.
@@ -175,14 +172,32 @@ func (s *side) timeColdThenWarm(ctx context.Context, q query, end time.Time) err
 	if s.Queries[q.name] == nil {
 		s.Queries[q.name] = &timings{}
 	}
-	for _, list := range []*[]float64{&s.Queries[q.name].Cold, &s.Queries[q.name].Warm} {
-		seconds, err := q.time(ctx, s.Server)
-		if err != nil {
-			return err
-		}
-		*list = append(*list, seconds)
+	cold, coldUsage, err := s.timeWithUsage(ctx, q)
+	if err != nil {
+		return err
 	}
+	warm, warmUsage, err := s.timeWithUsage(ctx, q)
+	if err != nil {
+		return err
+	}
+	t := s.Queries[q.name]
+	t.Cold, t.ColdUsage = append(t.Cold, cold), append(t.ColdUsage, coldUsage)
+	t.Warm, t.WarmReads = append(t.Warm, warm), append(t.WarmReads, float64(warmUsage.BucketRequests))
 	return nil
+}
+
+func (s *side) timeWithUsage(ctx context.Context, q query) (float64, server.Usage, error) {
+	read := func() (server.Usage, error) {
+		usage, err := s.KernelUsage()
+		if s.Remote != nil {
+			usage.BucketRequests = s.Remote.Reads()
+		}
+		return usage, err
+	}
+	before, beforeErr := read()
+	seconds, err := q.time(ctx, s.Server)
+	after, afterErr := read()
+	return seconds, server.Usage{}.Plus(before, after), errors.Join(err, beforeErr, afterErr)
 }
 
 // timeQueries has the sides take turns, so that a change in the machine's load falls on both.

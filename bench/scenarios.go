@@ -18,12 +18,25 @@ type size struct {
 	OTLPProfiles  int
 	JFRUploads    int
 	PeerLevel     int64 // The compaction level that Pyroscope's long loads are driven to.
-	Repeats       int   `json:"-"` // How often each query is timed.
+	BusySpan      time.Duration
+	RolesSlowdown int
+
+	Repeats int `json:"-"` // How often each query is timed.
+	// Leaves out the narrower selections, and the scenarios that are extra.
+	Brief bool `json:"-"`
 }
 
 var sizes = map[string]size{
-	"full":  {2 * time.Hour, 1, 5 * time.Minute, 5 * time.Minute, 26000, 600, 3, 3},
-	"quick": {time.Hour, 12, 8 * time.Hour, 15 * time.Second, 1300, 20, 1, 1},
+	"full": {
+		DenseSpan: 2 * time.Hour, DenseSlowdown: 1, MonthInterval: 5 * time.Minute, LiveSpan: 5 * time.Minute,
+		OTLPProfiles: 26000, JFRUploads: 600, PeerLevel: 3, BusySpan: 15 * time.Minute,
+		RolesSlowdown: 1, Repeats: 3,
+	},
+	"quick": {
+		DenseSpan: time.Hour, DenseSlowdown: 30, MonthInterval: day, LiveSpan: 10 * time.Second,
+		OTLPProfiles: 1300, JFRUploads: 20, PeerLevel: 1, BusySpan: 2 * time.Minute,
+		RolesSlowdown: 10, Repeats: 1, Brief: true,
+	},
 }
 
 type sourceMaker func(corpus *workload.Corpus, seed uint64, end time.Time) (workload.Source, error)
@@ -36,11 +49,34 @@ type scenario struct {
 	inFlight int
 	// Send each request when it is due, not as fast as the server answers.
 	realTime bool
-	// Flarestack alone, with requests generated as they are sent.
-	alone     bool
+	// Generate requests as they are sent, and keep none.
+	unspooled bool
+	// The server beside Flarestack, if any.
+	peer      string
 	peerLevel int64
+	// Flarestack as separate processes.
+	roles bool
+	// The bucket is S3, with a delay.
+	remote bool
+	// Each server starts with a copy of what it has loaded in this scenario.
+	copyOf string
+	// If set, this follows the copied source, and is sent amid queries of that.
+	sequel sourceMaker
+	// A brief run leaves it out, unless it is named.
+	extra bool
+	// Times only the flame graphs that have targets, and no query of flarestack.v1.
+	fewQueries bool
 	// The lengths of the ranges that are timed. Each ends with the data.
 	ranges []time.Duration
+}
+
+func (sc scenario) onlyQueries() bool { return sc.copyOf != "" && sc.sequel == nil }
+
+// later moves a source's end.
+func later(source sourceMaker, by time.Duration) sourceMaker {
+	return func(corpus *workload.Corpus, seed uint64, end time.Time) (workload.Source, error) {
+		return source(corpus, seed, end.Add(by))
+	}
 }
 
 func fleet(f workload.Fleet) sourceMaker {
@@ -83,13 +119,30 @@ func (s size) scenarios() []scenario {
 	// Pyroscope answers after half a second, so it needs this many requests to keep a core busy.
 	const inFlight = 64
 	short, long := []time.Duration{15 * time.Minute, time.Hour}, []time.Duration{day, 30 * day}
+	hour := []time.Duration{time.Hour}
+	if s.Brief {
+		short, long = hour, long[1:]
+	}
+	denseSource, monthSource := dense(s.DenseSpan, s.DenseSlowdown), month(s.MonthInterval, false)
+	pyroscope := pyroscopeName
 	return []scenario{
-		{name: "dense", source: dense(s.DenseSpan, s.DenseSlowdown), inFlight: inFlight, peerLevel: s.PeerLevel, ranges: short},
-		{name: "month", source: month(s.MonthInterval, false), inFlight: inFlight, peerLevel: s.PeerLevel, ranges: long},
-		{name: "tenfold", source: month(s.MonthInterval/10, true), inFlight: inFlight, alone: true, ranges: long},
-		{name: "live", source: dense(s.LiveSpan, 1), inFlight: inFlight, realTime: true},
-		{name: "otlp-60", source: otlp(60, 12, s.OTLPProfiles), inFlight: 2},
-		{name: "otlp-1300", source: otlp(1300, 100, s.OTLPProfiles), inFlight: 1},
-		{name: "jfr", source: jfr(s.JFRUploads), inFlight: 8},
+		{name: "dense", source: denseSource, inFlight: inFlight, peer: pyroscope, peerLevel: s.PeerLevel, ranges: short},
+		{name: "month", source: monthSource, inFlight: inFlight, peer: pyroscope, peerLevel: s.PeerLevel, ranges: long},
+		{name: "tenfold", source: month(s.MonthInterval/10, true), inFlight: inFlight, unspooled: true, ranges: long},
+		{name: "live", source: dense(s.LiveSpan, 1), inFlight: inFlight, peer: pyroscope, realTime: true},
+		{name: "otlp-60", source: otlp(60, 12, s.OTLPProfiles), inFlight: 2, peer: pyroscope},
+		{name: "otlp-1300", source: otlp(1300, 100, s.OTLPProfiles), inFlight: 1, peer: pyroscope},
+		{name: "jfr", source: jfr(s.JFRUploads), inFlight: 8, peer: pyroscope},
+
+		{name: "s3-live", source: dense(s.LiveSpan, 1), inFlight: inFlight, peer: pyroscope, realTime: true, remote: true, extra: true},
+		{name: "s3-dense", source: denseSource, peer: pyroscope, remote: true, copyOf: "dense", ranges: hour, fewQueries: true, extra: true},
+		{name: "s3-month", source: monthSource, peer: pyroscope, remote: true, copyOf: "month", ranges: []time.Duration{30 * day},
+			fewQueries: true, extra: true},
+		// The gap keeps the two apart when the sequel's totals are checked.
+		{name: "busy", source: denseSource, sequel: later(dense(s.BusySpan, 1), s.BusySpan+2*time.Minute), inFlight: inFlight,
+			peer: pyroscope, copyOf: "dense", ranges: hour, fewQueries: true, extra: true},
+
+		{name: "roles-dense", source: dense(15*time.Minute, s.RolesSlowdown), inFlight: inFlight, roles: true, ranges: hour, extra: true},
+		{name: "roles-otlp", source: otlp(60, 12, s.OTLPProfiles), inFlight: 16, roles: true, extra: true},
 	}
 }

@@ -17,6 +17,7 @@ import (
 //	plan.json                   what is being measured; fixed by the first run
 //	SCENARIO/requests/          the generated requests
 //	SCENARIO/SERVER/data/       the server's data directory
+//	SCENARIO/SERVER/minio/      its bucket, if that is remote
 //	SCENARIO/SERVER/state.json  how far the load has come, and what was measured
 //	results.json                all of the above that the report shows
 
@@ -47,10 +48,19 @@ type result struct {
 	Stored     server.Stored
 	IndexBytes int64
 	Queries    map[string]*timings
+	// What zlib needs to inflate all the input. It is kept with Flarestack's result.
+	ZlibSeconds float64     `json:",omitempty"`
+	Contention  *contention `json:",omitempty"`
+	Work        server.Work `json:",omitzero"`
 }
 
 // timings holds every measurement of one query, in seconds.
-type timings struct{ Cold, Warm []float64 }
+type timings struct {
+	Cold, Warm []float64
+	// What each cold one cost. Its bucket requests are the reads of a remote bucket.
+	ColdUsage []server.Usage
+	WarmReads []float64
+}
 
 // readJSON leaves value as it is if the file is absent.
 func readJSON(path string, value any) error {
@@ -96,12 +106,3 @@ func openPlan(dir string, wanted size, seed uint64) (plan, error) {
 }
 
 const stateFile = "state.json"
-
-// side is a server within one scenario.
-type side struct {
-	*server.Server
-	result
-}
-
-func (s *side) statePath() string { return filepath.Join(s.Dir, stateFile) }
-func (s *side) save() error       { return writeJSON(s.statePath(), s.result) }

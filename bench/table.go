@@ -46,7 +46,7 @@ func number(value float64, suffix string) string {
 	case value == 0:
 		return "0" + suffix
 	}
-	decimals := max(0, 2-int(math.Floor(math.Log10(value))))
+	decimals := max(0, 2-int(math.Floor(math.Log10(math.Abs(value)))))
 	return fmt.Sprintf("%.*f%s", decimals, value, suffix)
 }
 
@@ -58,6 +58,8 @@ func plain(value float64) string {
 }
 
 func times(value float64) string { return number(value, "×") }
+
+func percent(share float64) string { return number(share*100, "%") }
 
 func seconds(value float64) string {
 	if value < 1 {

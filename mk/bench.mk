@@ -2,16 +2,24 @@
 
 SIZE ?= full
 BENCH_DIR ?= build/bench/$(SIZE)
+BENCH_PROGRAMS := build/bin/flarestack $(SERVICES:%=build/bin/flarestack-%)
 BENCH := build/bench/bench --corpus $(CORPUS) --flarestack build/bin/flarestack
 
 build/bench/bench: bench/go.mod $(call files_under,bench,*.go)
 	go build -C bench -o $(abspath $@) .
 
-.PHONY: bench test-bench
+.PHONY: bench bench-fleet test-bench
 
-bench: build/bench/bench build/bin/flarestack ## Measure, beside PYROSCOPE=<binary> if given; SIZE=quick is short
+bench: build/bench/bench $(BENCH_PROGRAMS) ## Measure, beside PYROSCOPE=<binary> if given; SIZE=quick is short
 	$(BENCH) --size $(SIZE) --dir $(BENCH_DIR) $(if $(PYROSCOPE),--pyroscope $(PYROSCOPE)) $(BENCH_ARGS)
 
-test-bench: build/bench/bench build/bin/flarestack ## Test the benchmark itself
+test-bench: build/bench/bench $(BENCH_PROGRAMS) ## Test the benchmark itself
 	go vet -C bench ./...
 	CORPUS=$(abspath $(CORPUS)) FLARESTACK=$(abspath build/bin/flarestack) go test -C bench -count=1 ./...
+
+build/bench/fleet: $(patsubst %.c,build/release/%.o,$(wildcard bench/fleet/*.c) tests/unit/support/index_rig.c) \
+                   $(call archives,release,services/metastore $(COMMON))
+	$(call link,release)
+
+bench-fleet: build/bench/fleet ## Time the metastore's index and planner under 100,000 profiled cores
+	$< $(BENCH_ARGS)

@@ -1,12 +1,10 @@
 package server
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"net/http"
+	"path"
 	"strings"
 	"time"
 
@@ -17,13 +15,14 @@ import (
 // Pyroscope is Pyroscope 2 as one process with v2 storage, its limits lifted, on loopback, and
 // with everything that reports on itself switched off.
 type Pyroscope struct {
+	pyroscopeAPI
 	// Finish drives the data to this compaction level; 3 is the last.
 	Level int64
 }
 
 func (Pyroscope) Name() string                 { return "pyroscope" }
-func (Pyroscope) BucketDir() string            { return "data/v2/shared" }
-func (Pyroscope) BucketRequestsMetric() string { return "objstore_bucket_operations_total" }
+func (Pyroscope) bucketDir() string            { return "data/v2/shared" }
+func (Pyroscope) bucketRequestsMetric() string { return "objstore_bucket_operations_total" }
 
 func (Pyroscope) IndexBytes(_ context.Context, s *Server) (int64, error) {
 	return s.allocatedBytes("data/v2/metastore/data/*.boltdb")
@@ -57,10 +56,19 @@ const pyroscopeFlags = `
 
 	-adaptive-placement.max-dataset-shards=1`
 
-// Arguments keeps each service in one shard. Otherwise a load that runs faster than real time
+const pyroscopeRemoteFlags = `
+	-storage.backend=s3 -storage.s3.insecure=true -storage.s3.bucket-lookup-type=path-style
+	-storage.s3.endpoint=%s -storage.s3.region=%s -storage.s3.bucket-name=%s
+	-storage.s3.access-key-id=%s -storage.s3.secret-access-key=%s`
+
+// commands keeps each service in one shard. Otherwise a load that runs faster than real time
 // would make Pyroscope spread a service, and store its symbols several times.
-func (Pyroscope) Arguments(ports []int) []string {
-	return strings.Fields(fmt.Sprintf(pyroscopeFlags, ports[0], ports[1], ports[2], ports[3]))
+func (Pyroscope) commands(s *Server) ([]command, error) {
+	flags := fmt.Sprintf(pyroscopeFlags, s.ports[0], s.ports[1], s.ports[2], s.ports[3])
+	if r := s.Remote; r != nil {
+		flags += fmt.Sprintf(pyroscopeRemoteFlags, r.address, remoteRegion, remoteBucket, remoteUser, r.secret)
+	}
+	return []command{{role: wholeRole, binary: s.Binary, arguments: strings.Fields(flags), port: s.ports[0], readyPath: "/ready"}}, nil
 }
 
 // Settle waits until no compaction job has been queued or running for longer than a worker's
@@ -71,8 +79,8 @@ func (Pyroscope) Settle(ctx context.Context, s *Server) error {
 
 func waitForJobs(ctx context.Context, s *Server, quiet time.Duration) error {
 	lastBusy := time.Now()
-	return s.poll(ctx, quiet/3, func() (bool, error) {
-		jobs, err := s.sumMetrics(ctx, "pyroscope_metastore_compaction_scheduler_queue_jobs",
+	return s.processes[0].poll(ctx, quiet/3, func() (bool, error) {
+		jobs, err := s.SumMetrics(ctx, "pyroscope_metastore_compaction_scheduler_queue_jobs",
 			"pyroscope_compaction_worker_jobs_in_progress")
 		if jobs > 0 {
 			lastBusy = time.Now()
@@ -96,6 +104,10 @@ const (
 // services, stamped from spare on, push them through. Their bytes are not counted, nor are those
 // of replaced objects that await deletion.
 func (p Pyroscope) Finish(ctx context.Context, s *Server, spare time.Time) (Stored, error) {
+	if p.Level == 0 {
+		blocks, err := listBlocks(ctx, s)
+		return liveSize(blocks), err
+	}
 	s.Stop()
 	if err := s.Start(ctx, "-segment-writer.segment-duration=10ms", "-compaction-worker.job-poll-interval=200ms"); err != nil {
 		return Stored{}, err
@@ -176,7 +188,25 @@ func liveSize(blocks []block) Stored {
 	return stored
 }
 
+// awaitingDeletion starts the server to ask it. Replaced objects stay for a quarter of an hour.
+func (Pyroscope) awaitingDeletion(ctx context.Context, s *Server) (func(string) bool, error) {
+	if err := s.Start(ctx, "-compaction-worker.job-poll-interval=200ms"); err != nil {
+		return nil, err
+	}
+	defer s.Stop()
+	if err := waitForJobs(ctx, s, time.Second); err != nil {
+		return nil, err
+	}
+	blocks, err := listBlocks(ctx, s)
+	live := map[string]bool{}
+	for _, b := range blocks {
+		live[b.id] = true
+	}
+	return func(key string) bool { return path.Base(key) == "block.bin" && !live[path.Base(path.Dir(key))] }, err
+}
+
 type block struct {
+	id                 string
 	shard, level       int64
 	bytesWithoutFiller int64
 	hasWorkload        bool
@@ -186,7 +216,7 @@ type block struct {
 // listBlocks asks the metastore for its live blocks.
 func listBlocks(ctx context.Context, s *Server) ([]block, error) {
 	query := wire.Message{}.Text(1, "anonymous").Int(2, 1).Int(3, time.Now().Add(time.Hour).UnixMilli()).Text(4, "{}")
-	reply, err := callGRPC(ctx, address(s.ports[1]), "/metastore.v1.MetadataQueryService/QueryMetadata", query)
+	reply, err := s.callGRPC(ctx, s.ports[1], "/metastore.v1.MetadataQueryService/QueryMetadata", query)
 	if err != nil {
 		return nil, err
 	}
@@ -195,7 +225,7 @@ func listBlocks(ctx context.Context, s *Server) ([]block, error) {
 	for _, encoded := range decoder.Parse(reply).All(1) {
 		meta := decoder.Parse(encoded)
 		names := meta.All(11)
-		b := block{shard: meta.Int(4), level: meta.Int(5), bytesWithoutFiller: meta.Int(9)}
+		b := block{id: string(meta.Bytes(2)), shard: meta.Int(4), level: meta.Int(5), bytesWithoutFiller: meta.Int(9)}
 		for _, encodedDataset := range meta.All(10) {
 			dataset := decoder.Parse(encodedDataset)
 			if dataset.Int(2) >= int64(len(names)) {
@@ -212,26 +242,4 @@ func listBlocks(ctx context.Context, s *Server) ([]block, error) {
 		blocks = append(blocks, b)
 	}
 	return blocks, decoder.Err
-}
-
-func callGRPC(ctx context.Context, hostPort, method string, message []byte) ([]byte, error) {
-	const prefixBytes = 5
-	transport := &http.Transport{Protocols: new(http.Protocols)}
-	transport.Protocols.SetUnencryptedHTTP2(true)
-	defer transport.CloseIdleConnections()
-	frame := append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(message))), message...)
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+hostPort+method, bytes.NewReader(frame))
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("Content-Type", "application/grpc")
-	request.Header.Set("TE", "trailers")
-	body, response, err := exchange(&http.Client{Transport: transport}, request)
-	if err != nil {
-		return nil, err
-	}
-	if response.Trailer.Get("Grpc-Status") != "0" || len(body) < prefixBytes {
-		return nil, fmt.Errorf("%s failed: %s%s", method, response.Header.Get("Grpc-Message"), response.Trailer.Get("Grpc-Message"))
-	}
-	return body[prefixBytes:], nil
 }

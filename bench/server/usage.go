@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
+	"unsafe"
 )
 
 // Usage is what a server has spent.
@@ -18,92 +18,84 @@ type Usage struct {
 	PeakRSSBytes   int64
 	WrittenBytes   int64 // To disk: objects, logs and index.
 	BucketRequests int64
+	// Of each process, if there are several.
+	Roles map[string]Usage `json:",omitempty"`
 }
 
 // Plus adds what a process spent between two readings.
 func (u Usage) Plus(before, after Usage) Usage {
-	return Usage{
+	sum := Usage{
 		CPUSeconds:     u.CPUSeconds + after.CPUSeconds - before.CPUSeconds,
 		PeakRSSBytes:   max(u.PeakRSSBytes, after.PeakRSSBytes),
 		WrittenBytes:   u.WrittenBytes + after.WrittenBytes - before.WrittenBytes,
 		BucketRequests: u.BucketRequests + after.BucketRequests - before.BucketRequests,
+		Roles:          map[string]Usage{},
 	}
+	for role, usage := range after.Roles {
+		sum.Roles[role] = u.Roles[role].Plus(before.Roles[role], usage)
+	}
+	return sum
 }
 
-// procNumber returns the number that is offset words after the last marker in a file of /proc.
-func (s *Server) procNumber(file, marker string, offset int) (int64, error) {
-	path := fmt.Sprintf("/proc/%d/%s", s.process.Pid, file)
+// procNumber returns the number after the marker in a file of /proc.
+func (p *process) procNumber(file, marker string) (int64, error) {
+	path := fmt.Sprintf("/proc/%d/%s", p.running.Process.Pid, file)
 	text, err := os.ReadFile(path)
 	if err != nil {
 		return 0, err
 	}
-	if at := strings.LastIndex(string(text), marker); at >= 0 {
-		if words := strings.Fields(string(text[at+len(marker):])); offset < len(words) {
-			return strconv.ParseInt(words[offset], 10, 64)
-		}
+	_, rest, _ := strings.Cut(string(text), marker)
+	if words := strings.Fields(rest); len(words) > 0 {
+		return strconv.ParseInt(words[0], 10, 64)
 	}
 	return 0, fmt.Errorf("%s lacks %q", path, marker)
 }
 
-// Usage reads the kernel's accounts of the running process, and its count of bucket requests.
-func (s *Server) Usage(ctx context.Context) (Usage, error) {
-	const ticksPerSecond = 100 // USER_HZ, fixed by the kernel's ABI.
-	user, userErr := s.procNumber("stat", ")", 11)
-	system, systemErr := s.procNumber("stat", ")", 12)
-	peakKiB, peakErr := s.procNumber("status", "VmHWM:", 0)
-	written, writtenErr := s.procNumber("io", "\nwrite_bytes:", 0)
-	requests, requestsErr := s.sumMetrics(ctx, s.BucketRequestsMetric())
-	usage := Usage{float64(user+system) / ticksPerSecond, peakKiB << 10, written, int64(requests)}
-	return usage, errors.Join(userErr, systemErr, peakErr, writtenErr, requestsErr)
-}
-
-func eachFile(root string, visit func(path string, size int64) error) error {
-	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || !entry.Type().IsRegular() {
-			return err
-		}
-		info, err := entry.Info()
-		if err != nil {
-			return err
-		}
-		return visit(path, info.Size())
-	})
-}
-
-// allocatedBytes adds up the server's files that match a glob.
-func (s *Server) allocatedBytes(glob string) (int64, error) {
-	paths, err := filepath.Glob(filepath.Join(s.Dir, glob))
-	if err != nil || len(paths) == 0 {
-		return 0, fmt.Errorf("%s has no %s", s.Dir, glob)
+// cpuSeconds reads the clock of clock_getcpuclockid(3). /proc counts in steps of 10 ms.
+func (p *process) cpuSeconds() (float64, error) {
+	const schedulerClock = 2
+	var spent syscall.Timespec
+	clock := ^p.running.Process.Pid<<3 | schedulerClock
+	if _, _, errno := syscall.Syscall(syscall.SYS_CLOCK_GETTIME, uintptr(clock), uintptr(unsafe.Pointer(&spent)), 0); errno != 0 {
+		return 0, fmt.Errorf("reading the CPU time of the %s: %w", p.role, errno)
 	}
-	var total int64
-	for _, path := range paths {
-		var status syscall.Stat_t
-		if err := syscall.Stat(path, &status); err != nil {
-			return 0, err
+	return time.Duration(spent.Nano()).Seconds(), nil
+}
+
+func (p *process) usage() (Usage, error) {
+	seconds, cpuErr := p.cpuSeconds()
+	peakKiB, peakErr := p.procNumber("status", "VmHWM:")
+	written, writtenErr := p.procNumber("io", "\nwrite_bytes:")
+	return Usage{CPUSeconds: seconds, PeakRSSBytes: peakKiB << 10, WrittenBytes: written}, errors.Join(cpuErr, peakErr, writtenErr)
+}
+
+// KernelUsage reads the kernel's accounts of the running processes, without a word to them.
+func (s *Server) KernelUsage() (Usage, error) {
+	total := Usage{Roles: map[string]Usage{}}
+	for _, p := range s.processes {
+		usage, err := p.usage()
+		if err != nil {
+			return Usage{}, err
 		}
-		// The file may have been grown ahead of need.
-		total += min(status.Size, status.Blocks*512)
+		total.CPUSeconds += usage.CPUSeconds
+		total.PeakRSSBytes += usage.PeakRSSBytes
+		total.WrittenBytes += usage.WrittenBytes
+		if p.role != wholeRole {
+			total.Roles[p.role] = usage
+		}
 	}
 	return total, nil
 }
 
-// EvictBucket drops the stopped server's objects from the page cache.
-func (s *Server) EvictBucket() error {
-	const posixFadviseDontNeed = 4
-	return eachFile(filepath.Join(s.Dir, s.BucketDir()), func(path string, _ int64) error {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
-		}
-		defer file.Close()
-		// Dirty pages would stay.
-		if err := file.Sync(); err != nil {
-			return err
-		}
-		if _, _, errno := syscall.Syscall6(syscall.SYS_FADVISE64, file.Fd(), 0, 0, posixFadviseDontNeed, 0, 0); errno != 0 {
-			return fmt.Errorf("evicting %s: %w", path, errno)
-		}
-		return nil
-	})
+// Usage adds the count of bucket requests to that.
+func (s *Server) Usage(ctx context.Context) (Usage, error) {
+	usage, err := s.KernelUsage()
+	if s.Remote != nil {
+		usage.BucketRequests = s.Remote.requests.Load()
+	} else if err == nil {
+		var requests float64
+		requests, err = s.SumMetrics(ctx, s.bucketRequestsMetric())
+		usage.BucketRequests = int64(requests)
+	}
+	return usage, err
 }
