@@ -195,8 +195,8 @@ CLAUSES = [
     ),
     Clause(
         "5-a-deletion-is-bounded",
-        META + "deletions.c",
-        " || deletion->to == INT64_MAX",
+        "services/query-frontend/admin/deletion.c",
+        "wanted->from_ns <= 0 || ",
         "",
         "test_admin.py::test_a_deletion_that_is_not_spelt_out_is_refused",
     ),
@@ -267,8 +267,8 @@ CLAUSES = [
     Clause(
         "6-an-answer-is-checked-for-overflow",
         "common/profile/tally.c",
-        "quotient != (int64_t)quotient",
-        "false",
+        "if (!divisor || sum",
+        "if (!divisor) return true; if (sum",
         "test_query_engine.py::test_a_total_past_64_bits_is_an_error",
     ),
     Clause(
