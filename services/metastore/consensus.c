@@ -12,8 +12,6 @@
 
 /* libraft keeps two more segments allocated ahead, which is what outlasts a full disk. */
 #define SEGMENT_BYTES (2 * MIB)
-/* A follower waits for one to two of these. Even with a second round of votes, pushes then resume
- * within three seconds of a leader's death. */
 #define HEARTBEAT_MS 50
 #define CONNECT_RETRY_MS 200
 #define DISK_RETRY_MS 500

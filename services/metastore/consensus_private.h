@@ -10,7 +10,9 @@
 #include "services/metastore/consensus.h"
 
 #define MEMBER_NAME_BYTES 32
-#define ELECTION_TIMEOUT_MS 500 /* With a small index. */
+/* A follower waits for one to two of these. Even with a second round of votes, pushes then resume
+ * within three seconds of a leader's death. A large index adds to it. */
+#define ELECTION_TIMEOUT_MS 500
 
 struct operation;
 TAILQ_HEAD(operations, operation);

@@ -13,8 +13,7 @@
 #define READ_THREADS 4
 #define SLOW_THREADS 4
 #define QUEUE_LIMIT 4096
-/* A snapshot is one allocation of SQLite's, which is under 2 GiB. Compaction needs some room too.
- */
+/* A snapshot is one allocation of SQLite's, under 2 GiB, and compaction needs some room too. */
 #define LARGEST_INDEX_BYTES (1792 * MIB)
 #define SHORTEST_NS (100 * NS_PER_MS)
 #define LONGEST_NS (7 * NS_PER_DAY)
