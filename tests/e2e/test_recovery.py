@@ -276,7 +276,7 @@ def test_a_backend_refuses_a_unit_of_a_later_version(launch):
     (backend,) = launch(Cluster, metastores=1).backends
     direct = client.Client("", backend.address, "t")
     reply = direct.rpc("/flarestack.backend.v1.BackendService/Run", {"version": 1000, "query": {}})
-    assert "upgrade the backends" in reply.text
+    assert "this query needs a newer query-backend" in reply.text
 
 
 def test_a_segment_that_is_committed_after_a_cutoff_stays_hidden(launch):
