@@ -14,20 +14,27 @@
 #define EVICTIONS_AT_ONCE 4
 #define EVICTION_MIN_AGE_NS (250 * NS_PER_MS)
 
+static struct connection_list *idle_list(const struct connection *connection)
+{
+    struct server *server = connection->server;
+    return connection->turned_away ? &server->turned_away : &server->idle;
+}
+
 static void become_idle(struct connection *connection)
 {
     connection->idle_since_ns = clock_monotonic_ns();
-    TAILQ_INSERT_TAIL(&connection->server->idle, connection, idle_link);
+    TAILQ_INSERT_TAIL(idle_list(connection), connection, idle_link);
 }
 
 void connection_add_busy(struct connection *connection)
 {
     if (connection->busy++ == 0 && connection->socket)
-        TAILQ_REMOVE(&connection->server->idle, connection, idle_link);
+        TAILQ_REMOVE(idle_list(connection), connection, idle_link);
 }
 
-void connection_remove_busy(struct connection *connection)
+void connection_remove_busy(struct connection *connection, bool turned_away)
 {
+    connection->turned_away = turned_away;
     if (--connection->busy == 0 && connection->socket)
         become_idle(connection);
 }
@@ -50,7 +57,7 @@ void connection_close(struct connection *connection)
     if (!socket)
         return;
     if (!connection->busy)
-        TAILQ_REMOVE(&connection->server->idle, connection, idle_link);
+        TAILQ_REMOVE(idle_list(connection), connection, idle_link);
     connection->socket = NULL;
     socket_close(socket);
 }
@@ -69,18 +76,28 @@ static bool is_crowded(const struct server *server)
            server->connection_count > config->max_connections / 8 * CROWDED_EIGHTHS;
 }
 
-static void make_room(struct server *server, const struct connection *spared)
+static bool evict_oldest(struct connection_list *list, const struct connection *spared)
 {
-    if (!is_crowded(server))
-        return;
     int64_t before_ns = clock_monotonic_ns() - EVICTION_MIN_AGE_NS;
-    struct connection *next = TAILQ_FIRST(&server->idle);
+    struct connection *next = TAILQ_FIRST(list);
+    bool evicted = false;
     for (int i = 0; i < EVICTIONS_AT_ONCE && next && next->idle_since_ns < before_ns; i++) {
         struct connection *oldest = next;
         next = TAILQ_NEXT(next, idle_link);
-        if (oldest != spared)
+        if (oldest != spared) {
             connection_evict(oldest, "crowded");
+            evicted = true;
+        }
     }
+    return evicted;
+}
+
+/* A close can cross a request that is on its way, and lose it. So a flood's connections go first.
+ */
+static void make_room(struct server *server, const struct connection *spared)
+{
+    if (is_crowded(server) && !evict_oldest(&server->turned_away, spared))
+        evict_oldest(&server->idle, spared);
 }
 
 /* Charges the budget with what the connection holds now, or closes it. */

@@ -36,7 +36,8 @@ struct connection {
     bool winding_down;
 
     size_t charged_bytes;
-    size_t busy; /* Requests past their first bytes. With none, it may be evicted. */
+    size_t busy;      /* Requests past their first bytes. With none, it may be evicted. */
+    bool turned_away; /* Its last request was refused for overload. */
     int64_t idle_since_ns;
     TAILQ_ENTRY(connection) link;
     TAILQ_ENTRY(connection) idle_link;
@@ -53,7 +54,7 @@ void connection_evict(struct connection *connection, const char *reason);
 void connection_wind_down(struct connection *connection);
 void connection_set_reading(struct connection *connection, bool reading);
 void connection_add_busy(struct connection *connection);
-void connection_remove_busy(struct connection *connection);
+void connection_remove_busy(struct connection *connection, bool turned_away);
 void connection_check_clock(struct connection *connection, int64_t now_ns);
 
 /* Each sets the connection's protocol and state, or is false when out of memory. A connection

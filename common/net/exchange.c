@@ -92,7 +92,9 @@ static void exchange_free(struct exchange *exchange)
 void exchange_release(struct exchange *exchange)
 {
     if (exchange->busy)
-        connection_remove_busy(exchange->connection);
+        connection_remove_busy(exchange->connection,
+                               exchange->stage == STAGE_ANSWERED &&
+                                   exchange->answer.failure.code == ERR_OVERLOADED);
     exchange->connection = NULL;
     exchange->owner = NULL;
     if (exchange->stream.handing)

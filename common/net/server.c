@@ -96,6 +96,7 @@ struct server *server_new(struct loop *loop, const struct server_config *config)
     server->admit_task = (struct pool_task){admit_waiting, server};
     TAILQ_INIT(&server->connections);
     TAILQ_INIT(&server->idle);
+    TAILQ_INIT(&server->turned_away);
     TAILQ_INIT(&server->exchanges);
     metrics_register(server_metrics, COUNT_OF(server_metrics));
     return server;

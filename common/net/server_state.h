@@ -17,6 +17,8 @@ struct listener {
     bool backlogged; /* A client waits, for server_open() or for memory. */
 };
 
+TAILQ_HEAD(connection_list, connection);
+
 struct server {
     struct loop *loop;
     struct server_config config;
@@ -31,8 +33,10 @@ struct server {
     bool retiring;
     bool draining;
 
-    TAILQ_HEAD(, connection) connections;
-    TAILQ_HEAD(, connection) idle; /* Those with no request under way, oldest first. */
+    struct connection_list connections;
+    /* Each that has no request under way is in one of these two, oldest first. */
+    struct connection_list idle;
+    struct connection_list turned_away;
     size_t connection_count;
     TAILQ_HEAD(, exchange) exchanges;
     struct crowd crowd;

@@ -10,6 +10,7 @@ import socket
 import struct
 import subprocess
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -479,32 +480,58 @@ def test_a_small_body_does_not_queue_behind_large_ones(small):
         small.post("/release").check()
 
 
+FLOOD_BODY = noise(20_000)
+
+
+def send_as(connection, tenant, path):
+    connection.sendall(head(path, len(FLOOD_BODY), f"X-Scope-OrgID: {tenant}") + FLOOD_BODY)
+
+
+def flood_until_refused(server, stack):
+    """Returns the connection whose request was the first to be refused."""
+    stack.callback(server.post, "/release")
+    held = 0
+    while not server.metric("flarestack_evictions_total", reason="tenant_share"):
+        last = stack.enter_context(server.connect())
+        send_as(last, "noisy", "/hold")
+        held += 1
+        wait_for(
+            lambda held=held: (
+                server.metric("test_held")
+                + server.metric("flarestack_evictions_total", reason="tenant_share")
+                == held
+            )
+        )
+    return last
+
+
 def test_a_flood_is_told_to_retry_and_keeps_its_connections_while_others_are_served(launch):
     server = launch(Server, "--memory-limit", "32MiB", "--multitenancy")
-    body = noise(20_000)
-
-    def send(connection, tenant, path):
-        connection.sendall(head(path, len(body), f"X-Scope-OrgID: {tenant}") + body)
-
     with contextlib.ExitStack() as stack:
-        stack.callback(server.post, "/release")
-        held = 0
-        while not server.metric("flarestack_evictions_total", reason="tenant_share"):
-            last = stack.enter_context(server.connect())
-            send(last, "noisy", "/hold")
-            held += 1
-            wait_for(
-                lambda held=held: (
-                    server.metric("test_held")
-                    + server.metric("flarestack_evictions_total", reason="tenant_share")
-                    == held
-                )
-            )
+        last = flood_until_refused(server, stack)
         refusal = read_response(last)
         assert (refusal.status, refusal.headers["retry-after"]) == (503, "1")
-        send(last, "quiet", "/body")
-        assert read_response(last).body == body
+        send_as(last, "quiet", "/body")
+        assert read_response(last).body == FLOOD_BODY
         assert not server.metric("flarestack_evictions_total", reason="full")
+
+
+def test_a_floods_connections_make_way_before_an_older_one_that_was_served(launch):
+    server = launch(Server, "--memory-limit", "32MiB", "--multitenancy")
+    with contextlib.ExitStack() as stack:
+        quiet = stack.enter_context(server.connect())
+        send_as(quiet, "quiet", "/body")
+        assert read_response(quiet).body == FLOOD_BODY
+        flood_until_refused(server, stack)
+        for _ in range(40):
+            refused = stack.enter_context(server.connect())
+            send_as(refused, "noisy", "/hold")
+            assert read_response(refused).status == 503
+        time.sleep(0.3)  # Younger connections are never evicted.
+        while not server.metric("flarestack_evictions_total", reason="crowded"):
+            stack.enter_context(server.connect(b"GET /"))
+        send_as(quiet, "quiet", "/body")
+        assert read_response(quiet).body == FLOOD_BODY
 
 
 def test_a_slow_body_yields_its_memory_to_one_that_waits(small):
