@@ -170,6 +170,18 @@ static bool is_in_clone(const struct walk *walk)
            (record->system_call == SYS_clone || record->system_call == SYS_clone3);
 }
 
+/* A tick that lands just after the call finds the thread outside it, and still without a table:
+ * syscall; test %rax,%rax; jl; jz; ret. */
+static bool is_leaving_clone(const struct native_code *code, uint64_t address)
+{
+    static const uint8_t starts[] = {0, 2, 5, 7, 9};
+    for (size_t i = 0; i < COUNT_OF(starts); i++)
+        if (code_is(code, address - starts[i], BYTES("\x0f\x05\x48\x85\xc0\x7c")) &&
+            code_is(code, address - starts[i] + 7, BYTES("\x74\x01\xc3")))
+            return true;
+    return false;
+}
+
 static bool begins_with_frame(const struct native_code *code, uint64_t address)
 {
     return code_is(code, address, BYTES("\x55\x48\x89\xe5")) ||
@@ -219,7 +231,7 @@ static enum walk_result step_without_table(const struct native_context *context,
         return step_signal(walk);
     if (walk->interrupted && find_stub(code, address, &pushed_bytes))
         return step_stub(walk, pushed_bytes);
-    if (is_in_clone(walk))
+    if (is_in_clone(walk) || (walk->interrupted && is_leaving_clone(code, address)))
         return walk->registers[REGISTER_AX] ? step_stub(walk, 0) : WALK_COMPLETE;
     if (link_is_own(context, code, bias, walk))
         return walk_follow_link(walk, walk->registers[REGISTER_BP]);
