@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -47,11 +48,30 @@ KEPT static void in_kernel(void)
         continue;
 }
 
+static void leave(int signal)
+{
+    _exit(0);
+}
+
+/* On some processors hardly a tick lands on a stub's one jump. So this stub is made to jump to
+ * itself, until a timer ends the program. */
 KEPT static void in_stub(void)
 {
-    while (cpu_seconds() < seconds)
-        for (int i = 0; i < 100000; i++)
-            pthread_testcancel();
+    const uint8_t *stub;
+    asm("lea pthread_testcancel@PLT(%%rip), %0" : "=r"(stub));
+    const uint8_t *jump = memmem(stub, 16, "\xff\x25", 2);
+    int32_t distance;
+    memcpy(&distance, jump + 2, sizeof distance);
+    const void **target = (const void **)(jump + 6 + distance);
+    mprotect((void *)((uintptr_t)target & -(uintptr_t)4096), 4096, PROT_READ | PROT_WRITE);
+    *target = stub;
+    signal(SIGVTALRM, leave);
+    long microseconds = (long)(seconds * 1e6);
+    setitimer(ITIMER_VIRTUAL,
+              &(struct itimerval){.it_value = {microseconds / 1000000, microseconds % 1000000}},
+              NULL);
+    pthread_testcancel();
+    NO_TAIL_CALL();
 }
 
 KEPT static void handler(int signal)

@@ -17,6 +17,7 @@
 
 #define V8_NO_TYPE 0xffffffffu
 #define V8_PRINTED_WORDS 8 /* Of a string's end, or a table's start. */
+#define V8_PRINTED_JOINS 12
 
 /* ScopeInfo: beyond this many locals, one hash table stands in place of their names. */
 #define V8_SCOPE_MAX_LISTED_LOCALS 74
@@ -107,6 +108,37 @@ V8_INLINE __u64 v8_string_print(struct v8_heap *heap, __u64 string)
                         size - skipped);
 }
 
+V8_INLINE bool v8_has_parts(__u32 type)
+{
+    __u32 form = type & V8_STRING_FORM_MASK;
+    return type < V8_FIRST_NON_STRING && (form == V8_STRING_JOINED || form == V8_STRING_SLICED);
+}
+
+/* A string that was joined or sliced only points to its characters, and the parser infers names
+ * such as "a.b.c" by joining. So this follows the parts. If there are too many it sets *string to
+ * 0, since nothing would vouch for the rest. */
+V8_INLINE __u64 v8_text_print(struct v8_heap *heap, __u64 *string)
+{
+    __u64 print = 0, rest = *string;
+    for (int joins = 0; joins <= V8_PRINTED_JOINS; joins++) {
+        if (!v8_has_parts(v8_type(heap, rest)))
+            return v8_mix(print, v8_string_print(heap, rest));
+        print = v8_mix(print, v8_u32(heap, rest, V8_STRING_LENGTH_AT));
+        __u64 piece = v8_word(heap, rest, V8_STRING_SECOND_AT); /* Or where a slice begins. */
+        rest = v8_word(heap, rest, V8_STRING_DATA_AT);
+        if (v8_has_parts(v8_type(heap, piece))) {
+            __u64 first = rest;
+            rest = piece;
+            piece = first;
+            if (v8_has_parts(v8_type(heap, piece)))
+                break;
+        }
+        print = v8_mix(print, v8_is_object(piece) ? v8_string_print(heap, piece) : piece);
+    }
+    *string = 0;
+    return print;
+}
+
 /* Of an array of bytes. */
 V8_INLINE __u64 v8_table_print(struct v8_heap *heap, __u64 table)
 {
@@ -124,8 +156,8 @@ struct v8_parts {
     __u32 start, end; /* In characters of the source. */
 };
 
-/* Finds the name, or else the one that the parser inferred, and gives that name's print. */
-V8_INLINE __u64 v8_read_scope(struct v8_heap *heap, __u64 scope, struct v8_parts *out)
+/* Finds the name, or else the one that the parser inferred. */
+V8_INLINE void v8_read_scope(struct v8_heap *heap, __u64 scope, struct v8_parts *out)
 {
     const struct v8_shapes *shapes = heap->shapes;
     __u32 flags = v8_u32(heap, scope, shapes->scope_flags_at);
@@ -146,13 +178,9 @@ V8_INLINE __u64 v8_read_scope(struct v8_heap *heap, __u64 scope, struct v8_parts
         at = first - 16;
     out->start = v8_smi(heap, scope, at);
     out->end = v8_smi(heap, scope, at + 8);
-    out->name = name;
-    __u64 print = v8_string_print(heap, name);
-    if (!print) {
-        out->name = inferred;
-        print = v8_string_print(heap, inferred);
-    }
-    return print;
+    bool is_named =
+        v8_type(heap, name) < V8_FIRST_NON_STRING && v8_u32(heap, name, V8_STRING_LENGTH_AT);
+    out->name = is_named ? name : inferred;
 }
 
 V8_INLINE void v8_read_script(struct v8_heap *heap, __u64 script, struct v8_parts *out)
@@ -165,7 +193,7 @@ V8_INLINE void v8_read_script(struct v8_heap *heap, __u64 script, struct v8_part
     out->script = script;
     out->file = v8_word(heap, script, V8_SCRIPT_NAME_AT);
     out->source = v8_word(heap, script, V8_SCRIPT_SOURCE_AT);
-    __u64 print = v8_mix(v8_string_print(heap, out->file), v8_word(heap, script, V8_SCRIPT_ID_AT));
+    __u64 print = v8_mix(v8_text_print(heap, &out->file), v8_word(heap, script, V8_SCRIPT_ID_AT));
     out->script_print = v8_mix(print, v8_u32(heap, out->source, V8_STRING_LENGTH_AT));
 }
 
@@ -176,13 +204,12 @@ V8_INLINE __u64 v8_function_print(struct v8_heap *heap, __u64 shared, struct v8_
     *out = (struct v8_parts){0};
     if (v8_type(heap, shared) != shapes->shared_type)
         return 0;
-    __u64 print, holder = v8_word(heap, shared, shapes->shared_name_at);
-    if (v8_type(heap, holder) == shapes->scope_type) {
-        print = v8_read_scope(heap, holder, out);
-    } else {
+    __u64 holder = v8_word(heap, shared, shapes->shared_name_at);
+    if (v8_type(heap, holder) == shapes->scope_type)
+        v8_read_scope(heap, holder, out);
+    else
         out->name = holder; /* A builtin has no scope. */
-        print = v8_string_print(heap, holder);
-    }
+    __u64 print = v8_text_print(heap, &out->name);
     v8_read_script(heap, v8_word(heap, shared, shapes->shared_script_at), out);
     print = v8_mix(v8_mix(print, out->script_print), (__u64)out->start << 32 | out->end);
     return print | 1;

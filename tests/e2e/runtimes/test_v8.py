@@ -215,7 +215,7 @@ def test_moved_and_collected_code_never_gets_another_name(tmp_path, version):
                 assert witness.function == f"witness_{int(named[2]) % 64}", stack
                 numbers.add(named[2])
             else:
-                assert not frame.file.endswith(".js"), stack
+                assert not frame.file.endswith(".js"), frame
         assert len(numbers) <= 1, stack
         counts["named" if numbers else "gone"] += value // taken.profile.period
     print(counts)
