@@ -74,9 +74,11 @@ bool s3_keyring_get(struct s3_keyring *keyring, struct s3_keys *out, int64_t dea
         return true;
     if (held == KEYS_AGING && pthread_mutex_trylock(&keyring->fetching) != 0)
         return true;
-    struct timespec until = timespec_of(deadline_ns);
-    if (held == KEYS_NONE &&
-        pthread_mutex_clocklock(&keyring->fetching, CLOCK_MONOTONIC, &until) != 0)
+    /* By the wall clock, as ThreadSanitizer does not know pthread_mutex_clocklock(). A step of that
+     * clock does little harm: the holder's own deadline ends the wait too. */
+    int64_t left_ns = MIN(deadline_ns - clock_monotonic_ns(), NS_PER_DAY);
+    struct timespec until = timespec_of(clock_now_ns() + left_ns);
+    if (held == KEYS_NONE && pthread_mutex_timedlock(&keyring->fetching, &until) != 0)
         return err_set(err, ERR_TIMEOUT, "no keys from %s in time", keyring->source->name);
     bool ok = renew(keyring, out, deadline_ns, err);
     pthread_mutex_unlock(&keyring->fetching);
