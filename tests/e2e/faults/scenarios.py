@@ -109,21 +109,20 @@ def failover(rig: Rig, load: Load, options: Namespace) -> None:
     assert not options.timed or worst <= RESUME_SECONDS, f"writes paused for {worst:.2f} s"
 
 
-def growth(samples: list[int], measure=statistics.median) -> tuple[float, float]:
-    """Of the middle third and of the last. The first third fills the caches."""
+def growth(samples: list[int]) -> tuple[float, float]:
+    """The medians of the middle third and of the last. The first third fills the caches."""
     third = len(samples) // 3
-    return measure(samples[third:-third]), measure(samples[-third:])
+    return statistics.median(samples[third:-third]), statistics.median(samples[-third:])
 
 
 def is_flat(resident_bytes: list[int], descriptors: list[int]) -> bool:
-    """Pools of connections swell and shrink with the load, which moves the descriptors' peak or
-    their floor. A leak raises both."""
+    """Pools of connections swell and shrink from one sample to the next. So descriptors may rise
+    by the distance between their quartiles in the first third. A leak rises by twice that."""
     memory, later_memory = growth(resident_bytes)
-    rises = [later - held for held, later in (growth(descriptors, min), growth(descriptors, max))]
-    return (
-        later_memory <= memory * (1 + GROWTH_SHARE) + GROWTH_BYTES
-        and min(rises) <= GROWTH_DESCRIPTORS
-    )
+    held, later_held = growth(descriptors)
+    low, _, high = statistics.quantiles(descriptors[: len(descriptors) // 3])
+    memory_is_flat = later_memory <= memory * (1 + GROWTH_SHARE) + GROWTH_BYTES
+    return memory_is_flat and later_held <= held + max(GROWTH_DESCRIPTORS, high - low)
 
 
 def soak(rig: Rig, load: Load, options: Namespace) -> None:
@@ -141,12 +140,10 @@ def soak(rig: Rig, load: Load, options: Namespace) -> None:
     snapshots = min(rig.gauge(node, "snapshots_total") for node in rig.of("metastore"))
     finish(rig, load)
     print(f"Every replica took at least {snapshots:.0f} snapshots")
-    print(
-        f"{'middle third, last third':24}{'resident MiB':>16}{'fewest descriptors':>20}{'most':>14}"
-    )
+    print(f"{'middle third, last third':24}{'resident MiB':>16}{'descriptors':>16}")
     for name in resident:
         memory = "".join(f"{size / MIB:8.1f}" for size in growth(resident[name]))
-        held = *growth(descriptors[name], min), *growth(descriptors[name], max)
-        print(f"{name:24}{memory}{'':6}" + "".join(f"{count:7.0f}" for count in held))
+        held = "".join(f"{count:8.0f}" for count in growth(descriptors[name]))
+        print(f"{name:24}{memory}{held}")
     growing = [name for name in resident if not is_flat(resident[name], descriptors[name])]
     assert not growing, f"memory or descriptors grew in {', '.join(growing)}"
