@@ -217,6 +217,7 @@ static void dispatch(struct exchange *exchange)
     struct pool *pool = exchange->mounted->mount.pool;
     struct err err;
     set_stage(exchange, STAGE_HANDLING);
+    exchange->request.queued_ns = exchange->entered_ns;
     exchange->task = (struct pool_task){run_handler, exchange, exchange->ticket.key};
     if (!pool)
         run_handler(exchange);

@@ -52,6 +52,7 @@ struct request {
     void *stream;      /* The route's own, from piece to piece. NULL at first. */
 
     int64_t started_ns;   /* Monotonic. */
+    int64_t queued_ns;    /* When it was whole, and began to wait for a thread. */
     int64_t deadline_ns;  /* Monotonic. INT64_MAX if the client set none. */
     atomic_bool canceled; /* Turns true when the client goes away or the deadline passes. */
 };

@@ -53,13 +53,25 @@ static bool try_in_turn(struct request *request, frontend_attempt attempt, const
     return answered;
 }
 
+/* Without this a full queue of slow queries would keep its last client waiting for hours. */
+static bool check_wait(const struct request *request, struct err *err)
+{
+    const struct frontend *frontend = request->state;
+    int64_t limit_ns = frontend->engine_config.timeout_ns;
+    return clock_monotonic_ns() - request->queued_ns <= limit_ns ||
+           err_set(err, ERR_OVERLOADED,
+                   "the query waited over %s behind others; retry, or add query-frontends",
+                   DURATION_TEXT(limit_ns));
+}
+
 void frontend_answer(struct request *request, frontend_attempt attempt, const void *data,
                      const char *content_type)
 {
     struct bytes reply;
     struct err err;
-    if (!try_once(request, attempt, data, &reply, &err) &&
-        (err.code != ERR_OVERLOADED || !try_in_turn(request, attempt, data, &reply, &err)))
+    if (!check_wait(request, &err) ||
+        (!try_once(request, attempt, data, &reply, &err) &&
+         (err.code != ERR_OVERLOADED || !try_in_turn(request, attempt, data, &reply, &err))))
         request_fail(request, &err);
     else if (content_type)
         request_reply_http(request, 200, content_type, reply);

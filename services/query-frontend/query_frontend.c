@@ -35,7 +35,8 @@ struct config {
 static const struct flag flags[] = {
     {"query-concurrency", FLAG_INT(struct config, concurrency), "8",
      "How many queries run at once. The rest wait, and tenants take turns."},
-    {"query-timeout", FLAG_DURATION(struct config, timeout_ns), "2m", "The longest a query runs."},
+    {"query-timeout", FLAG_DURATION(struct config, timeout_ns), "2m",
+     "The longest a query runs. One that has waited as long for its turn is refused."},
     {"max-query-points", FLAG_INT(struct config, max_points), "50000",
      "The most steps that a time series may have."},
     {"max-upload-size", FLAG_SIZE(struct config, upload_bytes), "32MiB",

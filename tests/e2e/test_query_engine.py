@@ -178,6 +178,17 @@ def test_a_query_ends_with_its_deadline_or_its_client(launch):
     assert graph_stacks(response.check().json()["graph"]) == expected
 
 
+def test_a_query_that_waited_too_long_for_its_turn_is_told_to_retry(launch):
+    flags = {"query-frontend": ["--query-concurrency", "1", "--query-timeout", "3s"]}
+    cluster = launch(Cluster, metastores=1, flags=flags)
+    (proxy,) = interpose(launch, cluster)
+    push_days(cluster.client, 1)
+    proxy.inject(stall)
+    with ThreadPoolExecutor(4) as threads:
+        answers = list(threads.map(lambda _: graph(cluster.client), range(4)))
+    assert any(one.status == 503 and "behind others" in one.text for one in answers)
+
+
 def test_s3_is_read_in_ranges_and_only_once(launch, minio):
     serve = launch(Serve, "--retention", "0", bucket=minio.bucket())
     for hour in range(0, 24, 8):
