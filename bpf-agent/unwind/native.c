@@ -175,10 +175,16 @@ static bool is_in_clone(const struct walk *walk)
 static bool is_leaving_clone(const struct native_code *code, uint64_t address)
 {
     static const uint8_t starts[] = {0, 2, 5, 7, 9};
-    for (size_t i = 0; i < COUNT_OF(starts); i++)
-        if (code_is(code, address - starts[i], BYTES("\x0f\x05\x48\x85\xc0\x7c")) &&
-            code_is(code, address - starts[i] + 7, BYTES("\x74\x01\xc3")))
+    uint8_t around[9 + 10]; /* One read, since all code without a table comes by here. */
+    struct err err;
+    if (!elf_read_at(code->file, address - 9, around, sizeof around, &err))
+        return false;
+    for (size_t i = 0; i < COUNT_OF(starts); i++) {
+        const uint8_t *call = around + 9 - starts[i];
+        if (memcmp(call, "\x0f\x05\x48\x85\xc0\x7c", 6) == 0 &&
+            memcmp(call + 7, "\x74\x01\xc3", 3) == 0)
             return true;
+    }
     return false;
 }
 

@@ -92,8 +92,7 @@ static bool evict_oldest(struct connection_list *list, const struct connection *
     return evicted;
 }
 
-/* A close can cross a request that is on its way, and lose it. So a flood's connections go first.
- */
+/* A close can cross a request on its way, and lose it. So a flood's connections go first. */
 static void make_room(struct server *server, const struct connection *spared)
 {
     if (is_crowded(server) && !evict_oldest(&server->turned_away, spared))
