@@ -64,7 +64,8 @@ def interleaved():
 
 
 def compress():
-    zlib.compress(SOURCE.encode() * 10, 9)
+    """Long enough that the thread does not spend its time waiting to get the GIL back."""
+    zlib.compress(SOURCE.encode() * 100, 9)
 
 
 def threads():
