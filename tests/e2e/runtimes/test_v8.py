@@ -341,6 +341,9 @@ def shares_as_cpu_prof_counts(taken):
 def test_the_hottest_functions_are_those_of_cpu_prof(tmp_path, version, inlining):
     """Both watch the same run. Each sample counts for the innermost function of the library."""
     flags = ["--cpu-prof", "--cpu-prof-dir", tmp_path, "--cpu-prof-name", "theirs.json"]
+    # It loses a function that is in a builtin without a frame, as unoptimised code often is. With
+    # the optimiser on another thread, that part of the run would grow with the machine's load.
+    flags.append("--no-concurrent-recompilation")
     if inlining != "default":
         flags += ["--no-turbo-inlining", "--no-maglev-inlining"]
     command = [*node(version), *flags, HERE / "parse.js", typescript(), 5]
