@@ -1,4 +1,4 @@
-// Command bench measures Flarestack, alone or beside Pyroscope. docs/performance.md has the method.
+// Command bench measures Flarestack, alone or beside Pyroscope and Parca. docs/performance.md has the method.
 package main
 
 import (
@@ -32,7 +32,7 @@ const usage = `Usage: bench [FLAGS] [COMMAND]
 type options struct {
 	dir, corpus           string
 	flarestack, pyroscope string
-	minio                 string
+	parca, minio          string
 	liveSpan              time.Duration
 	size, only            string
 	denseSlowdown         int
@@ -47,10 +47,11 @@ func parseOptions() *options {
 	flag.StringVar(&o.corpus, "corpus", "../shared/corpus", "directory of real profiles")
 	flag.StringVar(&o.flarestack, "flarestack", "", "the flarestack executable; empty leaves Flarestack out")
 	flag.StringVar(&o.pyroscope, "pyroscope", "", "the pyroscope executable; empty leaves Pyroscope out")
+	flag.StringVar(&o.parca, "parca", "", "the parca executable; empty leaves Parca out")
 	flag.StringVar(&o.minio, "minio", "minio", "the minio executable, for the scenarios on S3")
 	flag.DurationVar(&o.liveSpan, "live-span", 0, "length of the scenarios that are sent in real time")
 	flag.StringVar(&o.size, "size", "full", "full or quick")
-	flag.StringVar(&o.only, "only", "", "comma-separated scenarios to run (default all; quick leaves out s3-*, busy and roles-*)")
+	flag.StringVar(&o.only, "only", "", "comma-separated scenarios to run (default all; quick leaves out s3-*, busy, parca and roles-*)")
 	flag.IntVar(&o.denseSlowdown, "dense-slowdown", 0, "multiply the intervals of the dense scenario by this")
 	flag.DurationVar(&o.monthInterval, "month-interval", 0, "interval of the month scenario; tenfold uses a tenth")
 	flag.Uint64Var(&o.seed, "seed", 1, "seed of the workload")
@@ -175,8 +176,8 @@ func (o *options) runScenario(ctx context.Context, command string, p plan, corpu
 func (o *options) measure(command string, p plan) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	if o.flarestack == "" && o.pyroscope == "" {
-		return errors.New("nothing to measure; give --flarestack, --pyroscope or both")
+	if o.flarestack == "" && o.pyroscope == "" && o.parca == "" {
+		return errors.New("nothing to measure; give --flarestack, --pyroscope or --parca")
 	}
 	scenarios, err := o.scenarios(p)
 	if err != nil {

@@ -225,6 +225,9 @@ func (r *report) printScenario(sc scenario) {
 	// The table compares two results: the servers', or Flarestack's at two sizes.
 	left, right := r.Results[sc.name][flarestackName], r.Results[sc.name][sc.peer]
 	t := table{{"", "Flarestack", "Pyroscope", "Ratio"}}
+	if sc.peer == parcaName {
+		t[0][2] = "Parca"
+	}
 	if sc.name == "tenfold" {
 		left, right = r.Results["month"][flarestackName], left
 		t = table{{"", "Month", "Ten times", "Growth"}}
@@ -255,7 +258,7 @@ func printReport(dir string, p plan) error {
 	r := &report{Plan: p, Machine: machine(), Zlib: workload.ZlibVersion(), Results: map[string]map[string]*result{}}
 	for _, sc := range p.Size.scenarios() {
 		r.Results[sc.name] = map[string]*result{}
-		for _, name := range []string{flarestackName, pyroscopeName} {
+		for _, name := range []string{flarestackName, pyroscopeName, parcaName} {
 			saved := &result{}
 			if err := readJSON(filepath.Join(dir, sc.name, name, stateFile), saved); err != nil {
 				return err

@@ -85,10 +85,17 @@ func fleet(f workload.Fleet) sourceMaker {
 	}
 }
 
-// dense is 40 services on 100 pods. The first, which is queried, has 10 pods.
+// The first service is the one that is queried.
+const queriedPods = 10
+
+// dense is 40 services on 100 pods.
 func dense(span time.Duration, slowdown int) sourceMaker {
+	return denseOf(slices.Concat([]int{queriedPods}, slices.Repeat([]int{5}, 4), slices.Repeat([]int{2}, 35)), span, slowdown)
+}
+
+func denseOf(pods []int, span time.Duration, slowdown int) sourceMaker {
 	return fleet(workload.Fleet{
-		Pods:            slices.Concat([]int{10}, slices.Repeat([]int{5}, 4), slices.Repeat([]int{2}, 35)),
+		Pods:            pods,
 		Span:            span,
 		CPUInterval:     15 * time.Second * time.Duration(slowdown),
 		HeapInterval:    time.Minute * time.Duration(slowdown),
@@ -98,7 +105,7 @@ func dense(span time.Duration, slowdown int) sourceMaker {
 
 func month(interval time.Duration, quickGzip bool) sourceMaker {
 	return fleet(workload.Fleet{
-		Pods: []int{10}, Span: 30 * day, CPUInterval: interval, ReleaseInterval: 3 * day, QuickGzip: quickGzip,
+		Pods: []int{queriedPods}, Span: 30 * day, CPUInterval: interval, ReleaseInterval: 3 * day, QuickGzip: quickGzip,
 	})
 }
 
@@ -141,6 +148,9 @@ func (s size) scenarios() []scenario {
 		// The gap keeps the two apart when the sequel's totals are checked.
 		{name: "busy", source: denseSource, sequel: later(dense(s.BusySpan, 1), s.BusySpan+2*time.Minute), inFlight: inFlight,
 			peer: pyroscope, copyOf: "dense", ranges: hour, fewQueries: true, extra: true},
+
+		// Parca would need hours to take the whole of Dense, and to give each service's total.
+		{name: "parca", source: denseOf([]int{queriedPods}, time.Hour, s.DenseSlowdown), inFlight: 8, peer: parcaName, ranges: hour, fewQueries: true, extra: true},
 
 		{name: "roles-dense", source: dense(15*time.Minute, s.RolesSlowdown), inFlight: inFlight, roles: true, ranges: hour, extra: true},
 		{name: "roles-otlp", source: otlp(60, 12, s.OTLPProfiles), inFlight: 16, roles: true, extra: true},

@@ -13,6 +13,7 @@ import (
 var (
 	flarestackName = server.Flarestack{}.Name()
 	pyroscopeName  = server.Pyroscope{}.Name()
+	parcaName      = server.Parca{}.Name()
 )
 
 // About what S3 takes to begin an answer.
@@ -45,8 +46,10 @@ func (o *options) sides(sc scenario, discard bool) ([]*side, error) {
 		products[0] = server.Roles{}
 	case sc.peer == pyroscopeName:
 		products = append(products, server.Pyroscope{Level: sc.peerLevel})
+	case sc.peer == parcaName:
+		products = append(products, server.Parca{})
 	}
-	binaries := map[string]string{flarestackName: o.flarestack, pyroscopeName: o.pyroscope}
+	binaries := map[string]string{flarestackName: o.flarestack, pyroscopeName: o.pyroscope, parcaName: o.parca}
 	var sides []*side
 	for _, product := range products {
 		if binaries[product.Name()] == "" {

@@ -10,8 +10,9 @@ build/bench/bench: bench/go.mod $(call files_under,bench,*.go)
 
 .PHONY: bench bench-fleet test-bench
 
-bench: build/bench/bench $(BENCH_PROGRAMS) ## Measure, beside PYROSCOPE=<binary> if given; SIZE=quick is short
-	$(BENCH) --size $(SIZE) --dir $(BENCH_DIR) $(if $(PYROSCOPE),--pyroscope $(PYROSCOPE)) $(BENCH_ARGS)
+bench: build/bench/bench $(BENCH_PROGRAMS) ## Measure, beside PYROSCOPE=<binary> and PARCA=<binary> if given; SIZE=quick is short
+	$(BENCH) --size $(SIZE) --dir $(BENCH_DIR) $(if $(PYROSCOPE),--pyroscope $(PYROSCOPE)) \
+	    $(if $(PARCA),--parca $(PARCA)) $(BENCH_ARGS)
 
 test-bench: build/bench/bench $(BENCH_PROGRAMS) ## Test the benchmark itself
 	go vet -C bench ./...

@@ -34,6 +34,11 @@ func (m Message) Element(value int64) Message {
 	return binary.AppendUvarint(m, uint64(value))
 }
 
+// Fixed32 appends a fixed32 field, or the bits of a float.
+func (m Message) Fixed32(field int, value uint32) Message {
+	return binary.LittleEndian.AppendUint32(m.tag(field, typeFixed32), value)
+}
+
 // Fixed64 appends a fixed64 field.
 func (m Message) Fixed64(field int, value int64) Message {
 	return binary.LittleEndian.AppendUint64(m.tag(field, typeFixed64), uint64(value))
