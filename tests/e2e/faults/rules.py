@@ -111,14 +111,14 @@ CLAUSES = [
     ),
     Clause(
         "2-a-lost-disk-means-a-new-id",
-        META + "members.c",
+        META + "members_own.c",
         "random_u64() >> 1 >> MEMBER_SLOT_BITS",
         "(uint64_t)1",
         "test_recovery.py::test_a_replica_that_lost_its_disk_cannot_vote_an_entry_away",
     ),
     Clause(
         "2-a-new-member-has-no-vote-at-first",
-        META + "members.c",
+        META + "members_own.c",
         "activate(self, NULL, 0);",
         "activate(self, peer->members, peer->n_members);",
         "test_recovery.py::test_a_replica_has_no_vote_until_it_has_caught_up",
