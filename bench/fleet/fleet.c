@@ -7,6 +7,7 @@
 #include "common/base/hash.h"
 #include "common/base/sort.h"
 #include "common/base/vec.h"
+#include "services/metastore/plan.h"
 
 /* The pods of the Dense workload. */
 #define CORES_PER_POD 2.0
@@ -54,7 +55,7 @@ struct fleet fleet_of(struct arena *arena, struct index_rig *rig, int64_t cores,
 {
     struct fleet fleet = {rig, (double)cores / CORES_PER_POD * PROFILES_PER_POD_SECOND};
     fleet.writer_count = (size_t)ceil(fleet.profiles_per_second / PROFILES_PER_WRITER_SECOND);
-    fleet.service_count = MAX((size_t)(cores / cores_per_service), fleet.writer_count);
+    fleet.service_count = MAX((size_t)(cores / cores_per_service), 1);
     fleet.services = ARENA_ARRAY(arena, char *, fleet.service_count);
     must(fleet.services, "out of memory");
     for (size_t i = 0; i < fleet.service_count; i++) {
@@ -83,6 +84,8 @@ Stored__Object *fleet_segment(struct fleet *fleet, size_t writer)
     Stored__Object *segment = index_segment(rig);
     double count = fleet->profiles_per_second / (double)fleet->writer_count *
                    (double)FLEET_FLUSH_NS / NS_PER_SECOND;
+    /* A service that is too much for one writer overflows to others. */
+    writer %= fleet->service_count;
     size_t own_services = (fleet->service_count - writer - 1) / fleet->writer_count + 1;
     /* A profile has the time at which it began. */
     int64_t time_ns = rig->now_ns - 15 * NS_PER_SECOND;
@@ -174,16 +177,16 @@ void fleet_add_window(struct fleet *fleet, int64_t from_ns, int64_t width_ns)
     start.token = ++rig->next_token;
     start.sources = &segment->key;
     start.n_sources = 1;
-    start.final = width_ns == NS_PER_DAY;
-    start.day_before = start.final ? from_ns + width_ns : 0;
+    double rows = fleet->profiles_per_second / (double)fleet->service_count * (double)width_ns /
+                  NS_PER_SECOND;
+    start.final = width_ns == NS_PER_DAY || stored_bytes((uint64_t)rows) >= PLAN_LAST_MERGE_BYTES;
+    start.day_before = width_ns == NS_PER_DAY ? from_ns + width_ns : 0;
     must(index_apply(rig, STATE_COMMAND(START_JOB, start_job, &start)) == ERR_NONE, "no job");
     State__EndJob end = STATE__END_JOB__INIT;
     end.id = rig->outcome.value;
     end.token = start.token;
 
     struct packer packer = {rig, 5};
-    double rows = fleet->profiles_per_second / (double)fleet->service_count * (double)width_ns /
-                  NS_PER_SECOND;
     for (size_t i = 0; i < fleet->service_count; i++)
         pack(&packer,
              (struct share){from_ns, fleet->services[i], from_ns, rig->now_ns, (uint64_t)rows});

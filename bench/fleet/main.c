@@ -63,6 +63,7 @@ struct play {
     struct worker *workers;
     size_t worker_count;
     struct period period;
+    int64_t longest_job_ns;
 };
 
 static int64_t cpu_ns(void)
@@ -127,6 +128,7 @@ static bool start_job(struct play *play, struct worker *worker)
          err.message);
     charge(&play->period.jobs, since_ns);
     worker->until_ns = rig->now_ns + fleet_job_ns(&worker->job);
+    play->longest_job_ns = MAX(play->longest_job_ns, worker->until_ns - rig->now_ns);
     play->period.jobs_started++;
     return true;
 }
@@ -273,6 +275,7 @@ int main(int argc, char **argv)
             tick(&play);
         print_period(&play, period_ns);
     }
+    printf("The longest job: %.0f s\n", milliseconds(play.longest_job_ns) / 1000);
     print_pauses(&play);
     return 0;
 }

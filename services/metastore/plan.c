@@ -357,6 +357,14 @@ static bool will_stay(const struct window *window)
     return stays;
 }
 
+static bool is_last_merge(const struct plan *plan)
+{
+    uint64_t size_bytes = 0;
+    VEC_EACH(source, &plan->sources)
+        size_bytes += (*source)->size_bytes;
+    return size_bytes >= PLAN_LAST_MERGE_BYTES;
+}
+
 /* Makes jobs that each start from one service, for as long as any has this work. */
 static bool plan_work(struct window *window, work_finder *find)
 {
@@ -365,8 +373,13 @@ static bool plan_work(struct window *window, work_finder *find)
             seed->seen_for = window->out->jobs.count + 1;
             size_t limit = batch_limit(&work, PLAN_MAX_BLOCKS);
             bool whole;
-            if (!take_runs(window, &work, limit, &whole) || !take_neighbours(window, find, limit) ||
-                !finish_job(window, find == find_full_merge && whole && will_stay(window)))
+            if (!take_runs(window, &work, limit, &whole))
+                return false;
+            bool is_last = is_last_merge(window->plan);
+            if (!take_neighbours(window, find, limit))
+                return false;
+            is_last |= find == find_full_merge && whole && will_stay(window);
+            if (!finish_job(window, is_last))
                 return false;
         }
     }
@@ -408,12 +421,29 @@ static bool group_by_service(struct window *window, struct time_range times)
     return true;
 }
 
+static void drop_full_runs(struct service *service)
+{
+    size_t kept = 0;
+    for (size_t at = 0; at < service->count;) {
+        struct run run = run_at(service, at);
+        at += run.count;
+        if (run.members[0].block->final && run.size_bytes >= PLAN_FULL_RUN_BYTES)
+            continue;
+        memmove(service->members + kept, run.members, run.count * sizeof *run.members);
+        kept += run.count;
+    }
+    service->count = kept;
+}
+
 static bool plan_window(struct window window, struct time_range times)
 {
     if (!group_by_service(&window, times))
         return false;
-    VEC_EACH(service, &window.services)
-        service->due = is_due(window.context, window.plan, full_merge_time(&window, service));
+    VEC_EACH(service, &window.services) {
+        drop_full_runs(service);
+        service->due = service->count &&
+                       is_due(window.context, window.plan, full_merge_time(&window, service));
+    }
     /* Tiers come last, because looking for them drops the members that are busy. */
     return plan_work(&window, find_full_merge) && plan_work(&window, find_tier);
 }

@@ -6,7 +6,8 @@
  *
  * A run is what one job wrote for one window. Work is judged service by service: one that lies
  * in a single run is settled, however many objects that is. A job takes whole objects, and
- * grows through the services that they share. */
+ * grows through the services that they share. A very large run is left as it is, so that no job
+ * grows with its service. */
 #pragma once
 
 #include "common/base/clock.h"
@@ -16,6 +17,10 @@
 #define PLAN_MAX_SEGMENTS 256
 #define PLAN_MAX_BLOCKS 64
 #define PLAN_TIER_RUNS 10
+/* A job that merges so much of one service is final, as its output is many datasets already. */
+#define PLAN_LAST_MERGE_BYTES (512 * MIB)
+/* A final run of this size joins no other. The margin is for what that merge saves. */
+#define PLAN_FULL_RUN_BYTES (PLAN_LAST_MERGE_BYTES / 4)
 /* An object that has failed this often alone is no longer waited for. */
 #define PLAN_HOPELESS_FAILURES 3
 #define PLAN_SETTLING_BACKOFF_NS (100 * NS_PER_MS)

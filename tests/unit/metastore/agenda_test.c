@@ -243,6 +243,31 @@ static void little_late_data_waits_for_company_and_much_does_not(void **state)
     assert_int_equal(objects_in(play, YESTERDAY, NS_PER_DAY), 1);
 }
 
+static void huge_day_is_many_jobs_and_late_data_does_not_rewrite_it(void **state)
+{
+    struct play *play = *state;
+    const uint64_t pushes = 400, push_bytes = 64 * MIB;
+    for (uint64_t i = 0; i < pushes; i++) {
+        push(play, "web", YESTERDAY + (int64_t)i, push_bytes);
+        pass(play, 30 * NS_PER_SECOND, 30 * NS_PER_SECOND);
+    }
+    pass(play, 2 * NS_PER_HOUR, NS_PER_MINUTE);
+    /* A job of segments takes a minute's two pushes. */
+    const uint64_t tiers = pushes / 2 / PLAN_TIER_RUNS;
+    assert_int_equal(objects_in(play, YESTERDAY, NS_PER_DAY), tiers);
+    assert_int_equal(DB_NUMBER(play->rig->state->db, 0, "SELECT min(final) FROM objects"), 1);
+    /* Into a block and a tier. */
+    assert_int_equal(play->written_bytes, 2 * pushes * push_bytes);
+
+    play->written_bytes = 0;
+    for (int i = 0; i < 2; i++) {
+        push(play, "web", YESTERDAY, KIB);
+        settle(play);
+    }
+    assert_int_equal(objects_in(play, YESTERDAY, NS_PER_DAY), tiers + 1);
+    assert_in_range(play->written_bytes, 2 * KIB, 5 * KIB);
+}
+
 static void late_data_of_one_service_leaves_the_others_alone(void **state)
 {
     struct play *play = *state;
@@ -446,6 +471,7 @@ int main(void)
         TEST(job_of_segments_is_bounded_by_their_bytes_and_their_entries),
         TEST(steady_pushes_become_hours_then_a_day_in_few_rewrites),
         TEST(little_late_data_waits_for_company_and_much_does_not),
+        TEST(huge_day_is_many_jobs_and_late_data_does_not_rewrite_it),
         TEST(late_data_of_one_service_leaves_the_others_alone),
         TEST(settling_ends_every_wait_and_then_finds_nothing),
         TEST(deletion_rewrites_once_and_only_what_it_can_touch),
