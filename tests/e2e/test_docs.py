@@ -20,6 +20,20 @@ def examples(page):
     return re.findall(r"^```sh\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
+def shell_of(server, folder):
+    path = f"{tools.BIN}{os.pathsep}{os.environ['PATH']}"
+    env = tools.clean_environment({"PATH": path, "FLARESTACK_URL": server.url})
+
+    def run(command):
+        command = command.replace("http://127.0.0.1:4040", server.url)
+        done = subprocess.run(command, shell=True, cwd=folder, env=env, capture_output=True)
+        status = 1 if command.endswith("exits with 1") else 0
+        assert done.returncode == status, f"{command}: {done.stdout} {done.stderr}"
+        return done
+
+    return run
+
+
 @pytest.fixture(scope="module")
 def shell(shared_serve, tmp_path_factory):
     client, folder = shared_serve.client, tmp_path_factory.mktemp("docs")
@@ -30,16 +44,7 @@ def shell(shared_serve, tmp_path_factory):
         client.push(pprof.write(samples, time_ns=at), "shop", {"version": version}).check()
     heap = {"types": [("inuse_space", "bytes")], "period_type": ("space", "bytes")}
     client.push(pprof.write({"main.cache": 5}, time_ns=at, **heap), "shop", name="memory").check()
-    path = f"{tools.BIN}{os.pathsep}{os.environ['PATH']}"
-    env = tools.clean_environment({"PATH": path, "FLARESTACK_URL": shared_serve.url})
-
-    def run(command):
-        command = command.replace("http://127.0.0.1:4040", shared_serve.url)
-        done = subprocess.run(command, shell=True, cwd=folder, env=env, capture_output=True)
-        assert done.returncode == 0, f"{command}: {done.stderr}"
-        return done
-
-    return run
+    return shell_of(shared_serve, folder)
 
 
 def test_the_references_are_current():
@@ -112,3 +117,39 @@ def test_every_recipe_works(shell):
     for command in commands:
         done = shell(command)
         assert done.stdout and not done.stderr, command
+
+
+# Any line of a page's examples that one server can answer. The others need a cluster or a peer.
+LOCAL_COMMAND = re.compile(
+    r"^(?:\$ )?((?:printf .*\|\n\s*curl|curl|flarestack (?!serve |admin cluster [ar]))"
+    r"(?:'[^']*'|\\\n|.)*)",
+    re.MULTILINE,
+)
+GUIDES = """admin-api admin cluster compatibility cost formats ingest leaks protocols
+    recording-rules regressions security symbols""".split()
+
+
+@pytest.mark.parametrize("guide", GUIDES)
+def test_every_command_of_a_guide_works(serve, tmp_path, guide):
+    tools.require("curl")
+    profile = pprof.write({"main.main;main.parse": 10**14}, time_ns=time.time_ns() - api.MINUTE)
+    for service in "shop", "store":
+        for labels in (
+            {"version": "1.4.0", "track": "stable"},
+            {"version": "1.5.0", "track": "canary"},
+        ):
+            serve.client.push(profile, service, labels).check()
+    for name in "cpu", "main", "branch":
+        (tmp_path / f"{name}.pb.gz").write_bytes(profile)
+    (tmp_path / "build").mkdir()
+    compiler = [tools.require("gcc"), "-g", "-Wl,--build-id=0x0123456789abcdef", "-xc", "-"]
+    subprocess.run([*compiler, "-o", tmp_path / "build/shop"], input=b"int main(){}", check=True)
+
+    text = (tools.ROOT / f"docs/{guide}.md").read_text()
+    blocks = re.findall(r"^```(?:sh|console)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    commands = LOCAL_COMMAND.findall("".join(blocks))
+    assert commands
+    run = shell_of(serve, tmp_path)
+    for command in commands:
+        command = command.replace("BUILD_ID", "0123456789abcdef")
+        run(command.replace("team-a", "anonymous").replace("curl ", "curl --fail-with-body "))
