@@ -187,7 +187,7 @@ bool tree_builder_merge(struct tree_builder *builder, struct bytes encoded, stru
     SCOPED_ARENA struct arena scratch = arena_child(builder->paths.arena);
     struct reader r = reader_of(encoded);
     struct tree_run run;
-    if (!tree_run_decode(&r, builder->runs.arena, &run, err))
+    if (!tree_run_decode(&r, &builder->runs, &run, err))
         return false;
     if (run.node_count && !tree_builder_add_run(builder, run))
         return arena_error(builder->runs.arena, err);

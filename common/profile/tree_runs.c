@@ -34,11 +34,14 @@ static bool start_names(struct tree_run *run, struct arena *arena, size_t count,
     return true;
 }
 
-bool tree_run_init(struct tree_run *run, struct arena *arena, size_t node_count, size_t name_count,
-                   size_t text_bytes)
+bool tree_run_init(struct tree_run *run, struct tree_runs *runs, size_t node_count,
+                   size_t name_count, size_t text_bytes)
 {
-    *run = (struct tree_run){0};
-    return reserve_nodes(run, arena, node_count) && start_names(run, arena, name_count, text_bytes);
+    *run = (struct tree_run){.nodes = runs->spare, .node_block_bytes = runs->spare_bytes};
+    runs->spare = NULL;
+    runs->spare_bytes = 0;
+    return reserve_nodes(run, runs->arena, node_count) &&
+           start_names(run, runs->arena, name_count, text_bytes);
 }
 
 uint32_t tree_run_add_name(struct tree_run *run, struct bytes name)
@@ -104,6 +107,13 @@ static uint32_t merge_nodes(const struct run_node *a, const struct run_node *b,
     }
 }
 
+static void set_spare(struct tree_runs *runs, struct run_node *nodes, size_t size_bytes)
+{
+    arena_discard(runs->arena, runs->spare, runs->spare_bytes);
+    runs->spare = nodes;
+    runs->spare_bytes = size_bytes;
+}
+
 /* In the first one's memory, since fresh pages cost more than the merge. Its nodes move out of the
  * way just far enough for the output never to catch up with them. */
 static bool merge_last_two(struct tree_runs *runs)
@@ -122,7 +132,8 @@ static bool merge_last_two(struct tree_runs *runs)
                                  rename_nodes(b, names + a->name_count, 0), sum.nodes);
     sum.weight += b->weight;
     arena_discard(runs->arena, a->names, a->name_block_bytes);
-    tree_run_discard(b, runs->arena);
+    arena_discard(runs->arena, b->names, b->name_block_bytes);
+    set_spare(runs, b->nodes, b->node_block_bytes);
     *a = sum;
     runs->count--;
     return true;
@@ -144,6 +155,7 @@ bool tree_runs_merge_all(struct tree_runs *runs)
     while (runs->count > 1)
         if (!merge_last_two(runs))
             return false;
+    set_spare(runs, NULL, 0);
     return true;
 }
 
@@ -259,7 +271,8 @@ static bool read_nodes(struct reader *r, uint32_t count, uint32_t *latest, struc
     return true;
 }
 
-bool tree_run_decode(struct reader *r, struct arena *arena, struct tree_run *out, struct err *err)
+bool tree_run_decode(struct reader *r, struct tree_runs *runs, struct tree_run *out,
+                     struct err *err)
 {
     uint32_t node_count, name_count, text_bytes;
     *out = (struct tree_run){0};
@@ -268,10 +281,10 @@ bool tree_run_decode(struct reader *r, struct arena *arena, struct tree_run *out
         return answer_malformed(err);
     if (!node_count)
         return true;
-    SCOPED_ARENA struct arena scratch = arena_child(arena);
+    SCOPED_ARENA struct arena scratch = arena_child(runs->arena);
     uint32_t *latest = arena_alloc(&scratch, ((size_t)node_count + 1) * sizeof *latest);
-    if (!latest || !tree_run_init(out, arena, node_count, (size_t)name_count + 1, text_bytes))
-        return arena_error(arena, err);
+    if (!latest || !tree_run_init(out, runs, node_count, (size_t)name_count + 1, text_bytes))
+        return arena_error(runs->arena, err);
     return (read_names(r, name_count, text_bytes, out) && read_nodes(r, node_count, latest, out)) ||
            answer_malformed(err);
 }

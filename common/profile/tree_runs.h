@@ -35,12 +35,16 @@ struct tree_runs {
     struct tree_run runs[TREE_RUNS_MAX];
     size_t count;
     uint64_t weight; /* Of all together. */
+    /* The nodes of a run that has been merged. Fresh pages would cost as much as the merge. */
+    struct run_node *spare;
+    size_t spare_bytes;
 };
 
-/* Makes room for a run, which the caller fills: first its names, in order, then its nodes, their
- * count and its weight. The root's name is there already, and the counts include the root. */
-bool tree_run_init(struct tree_run *run, struct arena *arena, size_t node_count, size_t name_count,
-                   size_t text_bytes) MUST_USE;
+/* Makes room for a run of `runs`, which the caller fills: first its names, in order, then its
+ * nodes, their count and its weight. The root's name is there already, and the counts include the
+ * root. */
+bool tree_run_init(struct tree_run *run, struct tree_runs *runs, size_t node_count,
+                   size_t name_count, size_t text_bytes) MUST_USE;
 uint32_t tree_run_add_name(struct tree_run *run, struct bytes name);
 void tree_run_discard(struct tree_run *run, struct arena *arena);
 
@@ -63,5 +67,5 @@ bool tree_run_fold(struct tree_run *run, size_t max_nodes, struct arena *arena) 
 /* NULL is encoded as no run, which decodes to one without nodes. Decoding checks the order, and
  * fails with ERR_INVALID or the arena's error. */
 void tree_run_encode(const struct tree_run *run, struct buffer *out);
-bool tree_run_decode(struct reader *r, struct arena *arena, struct tree_run *out, struct err *err)
-    MUST_USE;
+bool tree_run_decode(struct reader *r, struct tree_runs *runs, struct tree_run *out,
+                     struct err *err) MUST_USE;

@@ -211,7 +211,7 @@ static bool add_as_run(struct grafter *g, const struct tally *values, uint32_t n
         text_bytes += g->keys[i] ? table->strings[i].size : 0;
     }
     struct tree_run run;
-    if (!tree_run_init(&run, g->target->tree.runs.arena, node_count, name_count, text_bytes))
+    if (!tree_run_init(&run, &g->target->tree.runs, node_count, name_count, text_bytes))
         return false;
     for (uint32_t i = 1; i < table->name_count; i++)
         if (g->keys[i])

@@ -51,7 +51,7 @@ static struct tree tree_of(struct arena *arena, const char *text)
 static void add_run(struct tree_builder *builder, struct tree tree)
 {
     struct tree_run run;
-    assert_true(tree_run_init(&run, builder->runs.arena, tree.node_count, tree.name_count, 100));
+    assert_true(tree_run_init(&run, &builder->runs, tree.node_count, tree.name_count, 100));
     for (uint32_t i = 1; i < tree.name_count; i++)
         tree_run_add_name(&run, tree.names[i]);
     for (const struct tree_node *node = tree.nodes; run.node_count < tree.node_count; node++) {
