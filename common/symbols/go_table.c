@@ -286,7 +286,7 @@ static bool fetch_call(struct go_table *table, int32_t index, struct inlined_cal
 /* Whether the first inlined calls of some functions make sense with table->data as it is. */
 static bool data_is_plausible(struct go_table *table)
 {
-    unsigned seen = 0;
+    unsigned seen = 0, zeros = 0;
     for (uint32_t i = 0; i < MIN(table->parts.function_count, 512u) && seen < 16; i++) {
         struct inlined_call call;
         uint64_t before;
@@ -294,12 +294,18 @@ static bool data_is_plausible(struct go_table *table)
             return false;
         if (!table->function.inline_values)
             continue;
-        if (!fetch_call(table, 0, &call) || !call.name ||
-            !fetch_number(table, table->parts.names + call.name - 1, 1, &before) || before)
+        if (!fetch_call(table, 0, &call))
+            return false;
+        /* The first name is as good as any, but a stretch of zeros would give it too. */
+        if (!call.name) {
+            zeros++;
+            continue;
+        }
+        if (!fetch_number(table, table->parts.names + call.name - 1, 1, &before) || before)
             return false;
         seen++;
     }
-    return true;
+    return seen || !zeros;
 }
 
 bool go_table_open(struct arena *arena, const struct elf_file *file, struct go_table **out,

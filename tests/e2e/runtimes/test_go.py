@@ -43,8 +43,10 @@ def check_labels(taken):
 
 
 @pytest.mark.parametrize("version", versions("go"))
-def test_each_sample_has_its_goroutines_labels(tmp_path, version):
-    check_labels(record(tmp_path, build(tmp_path, version), 1, frequency=499))
+def test_samples_have_their_goroutines_labels_and_inlined_calls(tmp_path, version):
+    taken = record(tmp_path, build(tmp_path, version), 1, frequency=499)
+    check_labels(taken)
+    assert taken.share(r"main\.burn;main\.inlined$") > 0.1, taken
 
 
 @pytest.mark.matrix

@@ -18,11 +18,18 @@ var (
 	steps []func()
 )
 
+// A sample falls just after the slow instruction, so the last one counts for the caller.
+func inlined(x uint64) uint64 {
+	x = x*6364136223846793005 + 1
+	x = (x ^ x>>29) * 6364136223846793005
+	return (x ^ x>>31) * 6364136223846793005
+}
+
 //go:noinline
 func burn(rounds int) {
 	x := uint64(rounds)
-	for i := 0; i < rounds*100000; i++ {
-		x = x*6364136223846793005 + 1
+	for i := 0; i < rounds*25000; i++ {
+		x = inlined(x)
 	}
 	sink = x
 }
