@@ -38,8 +38,15 @@ func (p Parca) commands(s *Server) ([]command, error) {
 	return []command{server}, os.WriteFile(filepath.Join(s.Dir, "parca.yaml"), config, 0o644)
 }
 
-// Settle has nothing to wait for: Parca never merges the blocks that it has written.
-func (Parca) Settle(context.Context, *Server) error { return nil }
+// Settle waits until Parca has written its full blocks, which it never merges. If it is stopped
+// sooner, it may leave them cut short, and then fails every query.
+func (Parca) Settle(ctx context.Context, s *Server) error {
+	return s.processes[0].poll(ctx, time.Second, func() (bool, error) {
+		full, fullErr := s.SumMetrics(ctx, "frostdb_table_blocks_rotated_total")
+		written, writtenErr := s.SumMetrics(ctx, "frostdb_table_blocks_persisted_total")
+		return written >= full, errors.Join(fullErr, writtenErr)
+	})
+}
 
 // Finish restarts Parca, which writes the block that it has in memory as it stops.
 func (Parca) Finish(ctx context.Context, s *Server, _ time.Time) (Stored, error) {
