@@ -421,18 +421,32 @@ static bool group_by_service(struct window *window, struct time_range times)
     return true;
 }
 
-static void drop_full_runs(struct service *service)
+static bool hides_rows(const struct plan_context *context, struct run run)
 {
+    bool hides = false;
+    for (const struct member *member = run.members; member < run.members + run.count; member++)
+        hides |= member->block->has_deleted || member->block->min_time_ns < context->cutoff_ns;
+    return hides;
+}
+
+/* Returns true if one of them is about to fall apart, as its blocks are rewritten one by one. A
+ * full merge would then take the same pieces again after each. */
+static bool drop_full_runs(const struct plan_context *context, struct service *service)
+{
+    bool is_breaking = false;
     size_t kept = 0;
     for (size_t at = 0; at < service->count;) {
         struct run run = run_at(service, at);
         at += run.count;
-        if (run.members[0].block->final && run.size_bytes >= PLAN_FULL_RUN_BYTES)
+        if (run.members[0].block->final && run.size_bytes >= PLAN_FULL_RUN_BYTES) {
+            is_breaking |= hides_rows(context, run);
             continue;
+        }
         memmove(service->members + kept, run.members, run.count * sizeof *run.members);
         kept += run.count;
     }
     service->count = kept;
+    return is_breaking;
 }
 
 static bool plan_window(struct window window, struct time_range times)
@@ -440,8 +454,8 @@ static bool plan_window(struct window window, struct time_range times)
     if (!group_by_service(&window, times))
         return false;
     VEC_EACH(service, &window.services) {
-        drop_full_runs(service);
-        service->due = service->count &&
+        bool is_breaking = drop_full_runs(window.context, service);
+        service->due = service->count && !is_breaking &&
                        is_due(window.context, window.plan, full_merge_time(&window, service));
     }
     /* Tiers come last, because looking for them drops the members that are busy. */

@@ -312,6 +312,34 @@ static void deletion_rewrites_once_and_only_what_it_can_touch(void **state)
     assert_int_equal(play->written_bytes, 1);
 }
 
+static void pieces_of_a_full_run_are_merged_once_all_are_rewritten(void **state)
+{
+    struct play *play = *state;
+    const uint64_t service = 1;
+    const size_t count = 8, done = 2;
+    struct plan_context context = context_of(play);
+    struct plan_object *blocks = ARENA_ARRAY(&play->rig->arena, struct plan_object, count);
+    /* With the first few rewritten, each other one is rewritten alone. */
+    for (size_t rewritten = done; rewritten <= count; rewritten += count - done) {
+        for (size_t i = 0; i < count; i++)
+            blocks[i] = (struct plan_object){
+                .size_bytes = PLAN_FULL_RUN_BYTES / 4,
+                .run = MIN(i, rewritten),
+                .min_time_ns = YESTERDAY,
+                .max_time_ns = YESTERDAY,
+                .final = true,
+                .has_deleted = i >= rewritten,
+                .services = &service,
+                .service_count = 1,
+            };
+        struct day_plan plan;
+        assert_true(plan_day(&play->rig->arena, &context, blocks, count, count, &plan));
+        assert_int_equal(plan.jobs.count, rewritten == count ? 1 : count - done);
+        VEC_EACH(job, &plan.jobs)
+            assert_int_equal(job->sources.count, rewritten == count ? count : 1);
+    }
+}
+
 static void block_that_a_resting_cutoff_divides_is_rewritten(void **state)
 {
     struct play *play = *state;
@@ -475,6 +503,7 @@ int main(void)
         TEST(late_data_of_one_service_leaves_the_others_alone),
         TEST(settling_ends_every_wait_and_then_finds_nothing),
         TEST(deletion_rewrites_once_and_only_what_it_can_touch),
+        TEST(pieces_of_a_full_run_are_merged_once_all_are_rewritten),
         TEST(block_that_a_resting_cutoff_divides_is_rewritten),
         TEST(segment_that_fails_every_job_is_singled_out_and_tried_again),
         TEST(merge_that_always_fails_backs_off),
