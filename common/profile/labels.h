@@ -5,6 +5,10 @@
 #include "common/base/intern.h"
 
 #define LABEL_SERVICE BYTES("service_name")
+/* Not stored, but a query may group by it: the thread of samples that have one. */
+#define LABEL_THREAD_ID BYTES("__thread_id__")
+/* Another, which costs the sums: "<hash of its series and source>:<its session ID or PID>". */
+#define LABEL_PROCESS BYTES("__process__")
 
 struct label {
     struct bytes name;

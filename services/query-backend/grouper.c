@@ -5,8 +5,6 @@
 
 #include "common/base/hash.h"
 
-#define THREAD_LABEL BYTES("__thread_id__")
-#define PROCESS_LABEL BYTES("__process__")
 #define SOURCE_SHOWN_BYTES 64
 #define PROCESS_TEXT_BYTES (SOURCE_SHOWN_BYTES + 18)
 
@@ -30,8 +28,8 @@ bool grouper_init(struct grouper *grouper, struct arena *arena, struct query *qu
 {
     *grouper = (struct grouper){query, groups};
     for (size_t i = 0; i < query->group_by_count; i++) {
-        grouper->by_thread |= bytes_equal(query->group_by[i], THREAD_LABEL);
-        grouper->by_process |= bytes_equal(query->group_by[i], PROCESS_LABEL);
+        grouper->by_thread |= bytes_equal(query->group_by[i], LABEL_THREAD_ID);
+        grouper->by_process |= bytes_equal(query->group_by[i], LABEL_PROCESS);
     }
     return (grouper->labels = ARENA_ARRAY(arena, struct label, query->group_by_count));
 }
@@ -108,9 +106,9 @@ static bool find_group(struct grouper *grouper, uint32_t set, struct grouped *of
         struct bytes name = q->group_by[i];
         struct bytes value =
             visible_label(q->type_id, series, dataset->label_sets.items[set], name);
-        if (!value.size && bytes_equal(name, THREAD_LABEL))
+        if (!value.size && bytes_equal(name, LABEL_THREAD_ID))
             value = bytes_of(digits);
-        if (bytes_equal(name, PROCESS_LABEL))
+        if (bytes_equal(name, LABEL_PROCESS))
             value = process_name(series, dataset->sources.items[of->source], process);
         grouper->labels[i] = (struct label){name, value};
     }

@@ -128,12 +128,6 @@ enum event_kind {
     EVENTS_SPANS,
 };
 
-/* A name to group by: the thread of samples that have one. */
-#define LABEL_THREAD_ID BYTES("__thread_id__")
-
-/* Another, which costs the sums: "<hash of its series and source>:<its session ID or PID>". */
-#define LABEL_PROCESS BYTES("__process__")
-
 /* How long after its profile's time a sample may have been taken, and still be on a timeline. */
 #define LONGEST_RECORDING_NS NS_PER_HOUR
 
