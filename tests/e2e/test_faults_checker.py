@@ -136,6 +136,7 @@ def test_a_leak_is_not_flat_but_a_cache_that_fills_is():
     pool = [noise.randrange(40, 60) for _ in range(120)]
     assert is_flat(steady, [16, *pool[1:-1], 90])
     assert not is_flat(steady, [held + i // 2 for i, held in enumerate(pool)])
+    assert not is_flat(steady, [min(i, 40) * 3 + i for i in range(120)])
 
 
 def test_a_plan_follows_from_its_seed_and_leaves_nothing_out():

@@ -117,10 +117,11 @@ def growth(samples: list[int]) -> tuple[float, float]:
 
 def is_flat(resident_bytes: list[int], descriptors: list[int]) -> bool:
     """Pools of connections swell and shrink from one sample to the next. So descriptors may rise
-    by the distance between their quartiles in the first third. A leak rises by twice that."""
+    by the distance between their quartiles in the middle third. A leak rises by twice that."""
     memory, later_memory = growth(resident_bytes)
     held, later_held = growth(descriptors)
-    low, _, high = statistics.quantiles(descriptors[: len(descriptors) // 3])
+    third = len(descriptors) // 3
+    low, _, high = statistics.quantiles(descriptors[third:-third])
     memory_is_flat = later_memory <= memory * (1 + GROWTH_SHARE) + GROWTH_BYTES
     return memory_is_flat and later_held <= held + max(GROWTH_DESCRIPTORS, high - low)
 
