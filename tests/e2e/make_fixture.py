@@ -48,7 +48,8 @@ class Maker:
         self.cluster.cli("admin", "delete", "--tenant", "acme", *which)
 
     def send_profiles(self):
-        invented.send(self.client, [*SHOP, *invented.kiln(START), *invented.mill(START)])
+        invented.send(self.client, [*SHOP, *invented.kiln(START)])
+        invented.send(self.client, [*invented.mill(START), *invented.forge(START)])
         self.program.send(self.client, "native", time_ns=START + 1, named=True)
         self.client.push(self.program.pprof(START + 2), "native").check()
         strings, cpu = ["", "cpu", "nanoseconds"], wire.message({1: 1, 2: 2})
@@ -139,10 +140,11 @@ class Maker:
         assert api.flames(self.client, select("shop")) == expected
         assert api.flames(self.client, select("native")) == self.program.stacks(3)
 
-        for service in "shop", "kiln", "mill", "native", "unmapped":
+        for service in "shop", "kiln", "mill", "forge", "native", "unmapped":
             ask("GetFlameGraph", "graph", select(service))
         for type in invented.HEAP:
             ask("GetFlameGraph", "graph", select("shop", type, selector='{version="v2"}'))
+            ask("GetFlameGraph", "graph", select("mill", type, fromNs=START + MINUTE))
         ask("GetFlameGraph", "graph", select("counter", "alloc"))
         for label in "pod", "route", "items":
             ask("ListLabelValues", "values", select("shop"), name=label)
@@ -150,10 +152,11 @@ class Maker:
         ask("ListLines", "lines", select("shop"), function="main.serve")
         ask("ListLines", "lines", select("native"), function="stir")
         ask("ListLines", "lines", select("mill", fromNs=START + MINUTE), function="main.step1")
-        ask("ListSpans", "spans", select("kiln"))
-        moment = select("kiln", fromNs=START - SECOND, toNs=START + 2 * SECOND)
         timeline = {"stepNs": SECOND, "sampleTimes": True, "groupBy": ["__thread_id__"]}
-        ask("GetSeries", "series", moment, **timeline)
+        for service in "kiln", "forge":
+            ask("ListSpans", "spans", select(service))
+            moment = select(service, fromNs=START - SECOND, toNs=START + 2 * SECOND)
+            ask("GetSeries", "series", moment, **timeline)
 
     def fill(self):
         self.send_profiles()

@@ -9,7 +9,8 @@ from harness.deployments import Serve
 from harness.storage import HOUR_NS, NO_COMPACTION, blocks, noon, segments
 
 START = noon(3) + 10 * HOUR_NS  # Two hours before a midnight.
-SENT = [*invented.shop(START, hours=5, seed=1), *invented.kiln(START), *invented.mill(START)]
+SENT = [*invented.shop(START, hours=5, seed=1), *invented.kiln(START)]
+SENT += [*invented.mill(START), *invented.forge(START)]
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +41,7 @@ def by_type(profiles):
 
 @pytest.mark.parametrize("kind", ["segments", "blocks"])
 def test_the_rows_are_the_profiles_that_were_sent(datasets, kind):
-    for service in ("shop", "kiln", "mill"):
+    for service in ("shop", "kiln", "mill", "forge"):
         sent = [p for p in SENT if p.service == service]
         rows = [row for d in datasets[kind] if d.service == service for row in d.rows]
         got, expected = by_type(rows), by_type(sent)
@@ -49,7 +50,7 @@ def test_the_rows_are_the_profiles_that_were_sent(datasets, kind):
             assert got[key] == profile
         labels = {p.source: {"service_name": service} | p.labels for p in sent}
         for row in rows:
-            assert row.labels.items() - {("service.name", "kiln")} == labels[row.source].items()
+            assert row.labels.items() - {("service.name", service)} == labels[row.source].items()
             assert row.totals == list(map(sum, zip(*(s.values for s in row.samples), strict=True)))
 
 
@@ -88,7 +89,7 @@ def test_each_sum_is_its_rows_added_up(datasets):
 
 def test_only_ranked_blocks_need_version_2(datasets):
     assert {d.version for d in datasets["segments"]} == {1}
-    assert {d.service for d in datasets["blocks"] if d.version == 2} == {"mill"}
+    assert {d.service for d in datasets["blocks"] if d.version == 2} == {"mill", "forge"}
 
 
 def test_version_1_is_written_on_request(launch):
@@ -96,4 +97,4 @@ def test_version_1_is_written_on_request(launch):
     invented.send(serve.client, list(invented.mill(START)))
     serve.settle()
     found = [dataset for data in blocks(serve).values() for _, dataset in stored.read_object(data)]
-    assert [(d.version, len(d.rows)) for d in found] == [(1, 40)]
+    assert [(d.version, len(d.rows)) for d in found] == [(1, 120)]  # A heap profile is two rows.

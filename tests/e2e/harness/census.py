@@ -53,6 +53,7 @@ def in_the_code():
         "type kind": enum_values("type_kind"),
         "address kind": enum_values("address_kind"),
         "sum flag": sum_flags,
+        "ranked": [*stored.Sample._fields, "a later group", "several columns"],
         "key": key_patterns(),
         "file": [*SIGNATURES.values(), "tokens", "spill"],
         "command": choices("Command").values(),
@@ -60,6 +61,17 @@ def in_the_code():
         "record": re.findall(r'(?:#define \w*KIND|[.>]kind =) "([a-z0-9-]+)"', services),
         "table": re.findall(r"CREATE TABLE (\w+)", source("services/metastore/state.c")),
     }
+
+
+def in_ranked_rows(dataset):
+    """Ranking sorts a row's samples anew, so all that goes with a sample is a kind of its own."""
+    for row in dataset.rows:
+        group = dataset.series[row.series].group
+        if group in dataset.rankings:
+            yield "a later group" if group else "the first group"
+            yield "several columns" if len(row.types) > 1 else "one column"
+            yield from (f"type kind {kind}" for _, kind in dataset.groups[group])
+            yield from (name for s in row.samples for name, held in s._asdict().items() if held)
 
 
 def in_object(data):
@@ -70,6 +82,7 @@ def in_object(data):
                 if stream.data:
                     yield from [("stream", f"{heading} {number}"), ("codec", stream.codec)]
         yield from (("type kind", kind) for group in dataset.groups for _, kind in group)
+        yield from (("ranked", kind) for kind in in_ranked_rows(dataset))
         frames = {frame for row in dataset.rows for s in row.samples for frame in s.frames}
         yield from (("address kind", frame.address_kind) for frame in frames)
         for total in dataset.sums:

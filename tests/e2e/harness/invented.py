@@ -78,16 +78,48 @@ def shop(start, hours, seed):
             yield Profile(*head, HEAP, time, 0, 524288, heap, f"run-{pod}")
 
 
+def favourites(chance, frames):
+    """Some of them, the first ones most often: enough is shared for the stacks to be ranked."""
+    return [frame for i, frame in enumerate(frames) if chance.random() < 8 / (i + 1)]
+
+
 def mill(start):
-    """Profiles that share enough stacks for these to be ranked. Every other one repeats some."""
+    """CPU and heap profiles that are ranked, each kind in its own order. Every other CPU profile
+    repeats some stacks."""
     chance = random.Random(1)
     steps = [Frame(f"main.step{i // 3}", "mill.go", 20 + i, 20) for i in range(90)]
     for number in range(40):
-        chosen = [step for i, step in enumerate(steps) if chance.random() < 8 / (i + 1)]
-        samples = [Sample((MAIN, step), (chance.randint(1, 9) * 10**7,)) for step in chosen]
-        samples += [s._replace(labels=(("route", "/"),)) for s in samples[: number % 2 * 3]]
-        time = start + number * 2 * MINUTE + 7
-        yield Profile("mill", {"pod": "m"}, [pprof.CPU], time, SECOND, 10**7, samples, "run-m")
+        cpu, heap = [], []
+        for step in favourites(chance, steps):
+            count = chance.randint(1, 9)
+            cpu.append(Sample((MAIN, step), (count, count * 10**7)))
+        cpu += [s._replace(labels=(("route", "/"),)) for s in cpu[: number % 2 * 3]]
+        for step in favourites(chance, steps[::-1]):
+            count, live = chance.randint(1, 40), chance.randint(1, 9)
+            heap.append(Sample((MAIN, step), (count, count * 48 + 1, live, live * 64)))
+        head, time = ("mill", {"pod": "m"}), start + number * 2 * MINUTE + 7
+        yield Profile(*head, [COUNT, pprof.CPU], time, SECOND, 10**7, cpu, "run-m")
+        yield Profile(*head, HEAP, time, 0, 524288, heap, "run-m")
+
+
+def forge(start):
+    """Native code that is ranked, whose samples have spans, times, threads and CPUs."""
+    chance = random.Random(2)
+    blows = [native(f"blow{i // 2}", 0x3000 + 16 * i) for i in range(90)]
+    for number in range(12):
+        time = start + number * MINUTE + 1
+        samples = [
+            Sample(
+                (NATIVE_STACKS[0][0], blow),
+                (chance.randint(1, 9) * 100,),
+                link=bytes(range(1, 17)) + bytes([i % 3] * 8) if i % 3 else b"",
+                time=time + chance.randrange(3 * SECOND),
+                thread=80 + i % 4,
+                cpu=i % 2,
+            )
+            for i, blow in enumerate(favourites(chance, blows))
+        ]
+        yield Profile("forge", {"host": "h2"}, [pprof.CPU], time, 3 * SECOND, 100, samples, "80")
 
 
 def kiln(start):
@@ -195,10 +227,10 @@ def as_otlp(p):
 
 
 def send(client, profiles):
-    """Those of `shop` go as pprof, in one request, and the others as OTLP."""
+    """Those of pods go as pprof, in one request, and those of hosts as OTLP."""
     pushes = []
     for p in profiles:
-        if p.service != "kiln":
+        if "pod" in p.labels:
             labels = {"__name__": p.types[0].split(":")[0], "service_name": p.service}
             labels |= {"__session_id__": p.source} | p.labels
             pushes.append(push_request(as_pprof(p), labels))

@@ -203,8 +203,8 @@ def names_of(sample):
 
 
 class Dataset:
-    """Has `service`, `groups` of (type ID, kind), `series`, `rows` and `sums`. Its `pages` are
-    pairs of a heading in the manual and streams."""
+    """Has `service`, `groups` of (type ID, kind), `rankings` by group, `series`, `rows` and `sums`.
+    Its `pages` are pairs of a heading in the manual and streams."""
 
     def __init__(self, data, head_size):
         body = 4 + int.from_bytes(data[:4], "little")
@@ -227,11 +227,11 @@ class Dataset:
         self._read_variants(self._page("Variants", ways))
         assert sum(map(len, self._variants)) == variants
 
-        self._rankings = {}
+        self.rankings = {}
         for group in range(len(self.groups) if directory[4] else 0):
             if (place := directory[4].place(self._ends, "rankings"))[1]:
-                self._rankings[group] = read_ranking(self._page("Rankings", place))
-        assert self.version == (2 if self._rankings else 1)
+                self.rankings[group] = read_ranking(self._page("Rankings", place))
+        assert self.version == (2 if self.rankings else 1)
 
         self.rows, self.sums = [], []
         assert directory[1].uv() == 4
@@ -352,7 +352,7 @@ class Dataset:
             head = number, self.series[number].labels, types, time, duration, period
             rows.append(Row(*head, self._sources[source], weight, identity, totals, []))
             mask = extras[0].uv() if extras[0].data else 0
-            size, bands = page[6].uv(), self._rankings.get(group)
+            size, bands = page[6].uv(), self.rankings.get(group)
             for stack, labels, values in self._read_samples(samples, size, len(types), bands):
                 node, way = stack if bands else (stack, ways[0].uv() if ways[0].data else 0)
                 frames = self._variants[node][way]
