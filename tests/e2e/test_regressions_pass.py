@@ -1,9 +1,8 @@
 """The background pass, its stored findings and the webhook."""
 
-import http.server
+import contextlib
 import json
 import subprocess
-import threading
 
 import pytest
 
@@ -23,58 +22,17 @@ from harness.releases import (
     report,
     send,
 )
+from harness.webhook import Receiver
 
 OFTEN = "--regression-interval", "200ms"
 VISITS = "flarestack_regression_visits_total"
 CALLS = "flarestack_regression_webhook_calls_total"
 
 
-class Receiver:
-    """Keeps what it answered with 200. `statuses` are its next answers; None hangs until closed."""
-
-    def __init__(self):
-        self.port = free_port()
-        self.url = f"http://127.0.0.1:{self.port}/hook"
-        self.taken, self.headers, self.statuses = [], [], []
-        self.released = threading.Event()
-        self.server = None
-
-    def start(self):
-        receiver = self
-
-        class Handler(http.server.BaseHTTPRequestHandler):
-            def do_POST(self):
-                body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-                status = receiver.statuses.pop(0) if receiver.statuses else 200
-                receiver.headers.append(self.headers)
-                if status is None:
-                    receiver.released.wait()
-                    return
-                if status == 200:
-                    receiver.taken.append(body)
-                self.send_response(status)
-                self.send_header("Content-Length", "0")
-                self.end_headers()
-
-            def log_message(self, *_):
-                pass
-
-        self.server = http.server.ThreadingHTTPServer(("127.0.0.1", self.port), Handler)
-        threading.Thread(target=self.server.serve_forever, daemon=True).start()
-        return self
-
-    def services(self):
-        return sorted(alert["labels"]["service"] for (alert,) in self.taken)
-
-
 @pytest.fixture
 def receiver():
-    made = Receiver()
-    yield made
-    made.released.set()
-    if made.server:
-        made.server.shutdown()
-        made.server.server_close()
+    with contextlib.closing(Receiver()) as made:
+        yield made
 
 
 def stored(client, **fields):

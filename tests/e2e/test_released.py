@@ -1,6 +1,7 @@
-"""What is released stays: flags, metrics, protobuf messages and the shapes of JSON. A removal or a
-change of type fails, and an addition needs `make reference`. routes.txt does so for the routes."""
+"""What is released stays: flags and their defaults, metrics, protobuf messages and the shapes of
+JSON. A removal or a change fails, and an addition needs `make reference`. routes.txt has routes."""
 
+import contextlib
 import json
 import re
 
@@ -11,12 +12,14 @@ from harness.api import MINUTE
 from harness.client import QUERIER, time_range
 from harness.deployments import Serve
 from harness.faults import FaultProxy
+from harness.pins import shape
 from harness.processes import wait_for
+from harness.webhook import Receiver
 from reference import flags, metrics, routes
 
-JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", type(None): "null"}
 HEAP = {"types": [("inuse_space", "bytes")], "period_type": ("space", "bytes"), "duration_ns": 0}
 QUERY = pprof.CPU + '{service_name="shop"}'
+WEBHOOK_FORMAT = "--regression-webhook-format"
 COUNTED = "--base-requests 1000 --head-requests 1000"
 
 # Between them, the runs of a command must bring out every key that it can print.
@@ -71,15 +74,6 @@ NOT_JSON = {"/", "/ui/*", "/ready", "/metrics", "/recorded/metrics", "/flarestac
 NOT_JSON |= {"/scraper/", "/scraper/targets"}
 
 
-def shape(value, path=""):
-    if isinstance(value, dict):
-        return {word for key, held in value.items() for word in shape(held, f"{path}.{key}")}
-    if isinstance(value, list):
-        items = [] if path.endswith(".notes") else value  # Whether there are any may vary.
-        return {f"{path}:list", *(word for held in items for word in shape(held, f"{path}[]"))}
-    return {f"{path}:{JSON_TYPES[type(value)]}"}
-
-
 def flag_words(flag):
     if "|" in flag.value:
         return [f"{flag.name}={choice}" for choice in flag.value.split("|")]
@@ -90,6 +84,12 @@ def flag_words(flag):
 def test_flags():
     programs = flags.programs().values()
     pins.check("flags", [(p.name, w) for p in programs for f in p.flags for w in flag_words(f)])
+
+
+def test_defaults():
+    everyone = [(p.name, f) for p in flags.programs().values() for f in p.flags if f.default]
+    words = [(name, f"{f.name}={re.sub('[` ]', '', f.default)}") for name, f in everyone]
+    pins.check("defaults", words)
 
 
 def test_metrics():
@@ -169,6 +169,19 @@ def test_json(filled, tmp_path):
         protos.check_json(answer, f"flarestack.v1.{message}")
         facts.append((f"flarestack admin {line}", message))
     pins.check("json", facts)
+
+
+def test_webhook_bodies(launch):
+    facts = []
+    [formats] = [f.value for f in flags.programs()[flags.SERVE].flags if f.name == WEBHOOK_FORMAT]
+    for format in formats.split("|"):
+        with contextlib.closing(Receiver().start()) as receiver:
+            hook = "--regression-webhook", receiver.url, WEBHOOK_FORMAT, format
+            serve = launch(Serve, "--regression-interval", "200ms", *hook)
+            releases.release(serve.client, "shop", releases.SHOP, releases.SLOWER)
+            wait_for(lambda: receiver.taken, "the call")
+            facts += [(format, word) for word in shape(receiver.taken[0])]
+    pins.check("webhook", facts)
 
 
 def test_all_that_prints_json_is_pinned():

@@ -7,6 +7,16 @@ from harness.tools import ROOT
 
 FOLDER = ROOT / "tests/e2e/released"
 HEAD = "# Released. `make reference` adds to this file, and nothing may leave it.\n"
+JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", type(None): "null"}
+
+
+def shape(value, path=""):
+    if isinstance(value, dict):
+        return {word for key, held in value.items() for word in shape(held, f"{path}.{key}")}
+    if isinstance(value, list):
+        items = [] if path.endswith(".notes") else value  # Whether there are any may vary.
+        return {f"{path}:list", *(word for held in items for word in shape(held, f"{path}[]"))}
+    return {f"{path}:{JSON_TYPES[type(value)]}"}
 
 
 def read(path):
