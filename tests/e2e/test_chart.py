@@ -100,7 +100,7 @@ def test_the_schema_knows_every_runtime():
     schema = json.loads((chart.CHART / "values.schema.json").read_text())
     listed = schema["properties"]["agent"]["properties"]["runtimes"]["items"]["enum"]
     folders = {folder.name for folder in ROOT.glob("bpf-agent/runtimes/*") if folder.is_dir()}
-    assert set(listed) == folders - {"off_cpu"} | {"all", "none"}
+    assert set(listed) == folders - {"off_cpu"} | {"all", "none"}, "run `make reference`"
 
 
 def test_the_gateway_knows_every_route_of_the_distributor():
