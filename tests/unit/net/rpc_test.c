@@ -402,19 +402,35 @@ static void cancelling_a_call_or_its_parent_reaches_the_handler(void **state)
     }
 }
 
+static void call_all_at_once(struct rig *rig, struct peers *peers, bool with_large_answers)
+{
+    static struct pending pendings[100];
+    for (size_t i = 0; i < COUNT_OF(pendings); i++) {
+        pending_prepare(rig, &pendings[i], 300 * KIB);
+        struct rpc_call *call = &pendings[i].call;
+        Types__V1__LabelPair *pair = (void *)call->message;
+        if (with_large_answers) {
+            call->attempts = RPC_UNTIL_DEADLINE;
+        } else {
+            pair->name = pair->value; /* Which is not echoed. */
+            pair->value = "";
+        }
+        call->pool = i % 2 ? rig->nodes[1].pool : NULL;
+        rpc_start(peers, call);
+    }
+    for (size_t i = 0; i < COUNT_OF(pendings); i++)
+        assert_int_equal(pending_finish(&pendings[i]), ERR_NONE);
+}
+
+/* Requests wait for memory. Answers that have not been read yet hold some without a turn, so
+ * with large ones a handler may find none, and its call needs another attempt. */
 static void more_calls_than_fit_in_memory_all_succeed(void **state)
 {
     struct rig *rig = *state;
-    static struct pending pendings[100];
     EACH_WAY(peers, rig)
     {
-        for (size_t i = 0; i < COUNT_OF(pendings); i++) {
-            pending_prepare(rig, &pendings[i], 300 * KIB);
-            pendings[i].call.pool = i % 2 ? rig->nodes[1].pool : NULL;
-            rpc_start(peers, &pendings[i].call);
-        }
-        for (size_t i = 0; i < COUNT_OF(pendings); i++)
-            assert_int_equal(pending_finish(&pendings[i]), ERR_NONE);
+        call_all_at_once(rig, peers, false);
+        call_all_at_once(rig, peers, true);
     }
 }
 
