@@ -95,7 +95,7 @@ test-agent-guest: ## Profile a whole host, in QEMU on Debian's 6.1 and 5.10 kern
 
 test-agent-kubernetes: ## Label the agent's profiles by a real kube-apiserver; needs root
 	@scripts/deps install build test kubernetes
-	@$(SUBMAKE) build/bin/flarestack-agent build/bin/flarestack $(WORKLOADS)/split-c
+	@$(SUBMAKE) $(BIN)/flarestack-agent $(BIN)/flarestack $(WORKLOADS)/split-c
 	@unshare --net env $(AGENT_PYTEST) tests/e2e/long/test_agent_kubernetes.py
 
 bench-agent: ## Measure the agent's cost beside perf's; needs root and an idle machine
