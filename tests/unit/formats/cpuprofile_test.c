@@ -60,12 +60,49 @@ static void a_broken_tree_is_refused(void **state)
     format_rig_refuses(rig, FORMAT_CPUPROFILE, file_of(rig, "", "'samples':[2]"), "neither");
 }
 
+static void the_inspectors_reply_is_read_among_unknown_members(void **state)
+{
+    struct format_rig *rig = *state;
+    struct bytes file = format_rig_json(
+        rig, "{'profile':{'title':'t','nodes':[{'id':1.0,'positionTicks':[{'line':1}],'hitCount':1,"
+             "'callFrame':{'functionName':'f','scriptId':'7','lineNumber':4,'columnNumber':1e1}}],"
+             "'startTime':0,'endTime':3}}");
+    assert_string_equal(format_rig_read(rig, FORMAT_CPUPROFILE, file), "f 3000 3000");
+    /* V8 counts both from 0. */
+    assert_int_equal(format_rig_leaf(rig, 0, 0)->line, 5);
+    assert_int_equal(format_rig_leaf(rig, 0, 0)->column, 11);
+}
+
+static void numbers_out_of_range_and_other_json_are_refused(void **state)
+{
+    struct format_rig *rig = *state;
+    const struct {
+        struct bytes file;
+        const char *cause;
+    } cases[] = {
+        {file_of(rig, "", "'endTime':1e16"), "a time is out of range"},
+        {file_of(rig, "", "'startTime':-1e16"), "a time is out of range"},
+        {file_of(rig, "", "'samples':[2,2,2],'timeDeltas':[4e15,4e15,4e15]"),
+         "a time is out of range"},
+        {file_of(rig, "", "'endTime':1e19"), "1e19 is not a number below 10^19"},
+        {file_of(rig, ",{'id':4.5}", "'endTime':1"), "4.5 is not a whole number"},
+        {file_of(rig, ",{'id':9.3e18}", "'endTime':1"), "9.3e18 is not a whole number that fits"},
+        {BYTES("{\"traceEvents\":[]}"), "no `nodes`"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        format_rig_refuses(rig, FORMAT_CPUPROFILE, cases[i].file, cases[i].cause);
+        assert_int_equal(rig->err.code, ERR_INVALID);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         FORMAT_TEST(a_sample_lasts_until_the_next),
         FORMAT_TEST(hits_share_the_duration),
         FORMAT_TEST(a_broken_tree_is_refused),
+        FORMAT_TEST(the_inspectors_reply_is_read_among_unknown_members),
+        FORMAT_TEST(numbers_out_of_range_and_other_json_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

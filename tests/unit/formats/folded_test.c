@@ -40,6 +40,7 @@ static void a_file_reads_the_same_however_it_was_saved(void **state)
         BYTES("main;wörk (a.py) 12\rmain 3\r"),
         BYTES("main;wörk (a.py) 12\r\r\nmain 3\r\r\n\x1a"),
         BYTES("\ufeffmain;wörk (a.py) 12\n\ufeffmain 3\n"),
+        BYTES("\ufeff\ufeffmain;wörk (a.py) 12\nmain 3\n"),
         BYTES("# 5 samples; x 1\n\n  main;wörk (a.py)\t12 \t\n \n// note 7\nmain   3\u00a0\n\n"),
         BYTES("main;;wörk (a.py); 12.0\nmain\u00a0+3e0\n"),
         latin1,
@@ -205,6 +206,37 @@ static void running_out_of_memory_is_reported(void **state)
     format_rig_starve(rig, FORMAT_DETECT, widen(rig, BYTES("a;b 1\na;c 2\n"), 2, false, true));
 }
 
+static void a_surrogate_pair_is_one_character(void **state)
+{
+    struct format_rig *rig = *state;
+    use_rate(rig, 0);
+    assert_string_equal(
+        format_rig_read(rig, FORMAT_FOLDED, BYTES("\xfe\xff\0f\xd8\x3d\xdd\x25\0 \0\x37")), "f🔥 7");
+}
+
+static void what_is_not_whole_text_is_refused(void **state)
+{
+    struct format_rig *rig = *state;
+    /* Far past the start, from which the encoding is guessed. */
+    struct buffer late_nul = {&rig->arena};
+    for (int i = 0; i < 5000; i++)
+        buffer_text(&late_nul, "main 1\n");
+    buffer_append(&late_nul, BYTES("ma\0in 1\n"));
+    const struct {
+        struct bytes file;
+        const char *cause;
+    } cases[] = {
+        {buffer_bytes(&late_nul), "line 5001 holds a NUL byte"},
+        {BYTES("main\1 1\n"), "this is not text"},
+        {bytes_slice(widen(rig, BYTES("main 1\n"), 2, false, true), 0, 15), "UTF-16 text is cut"},
+        {bytes_slice(widen(rig, BYTES("main 1\n"), 4, true, true), 0, 30), "UTF-32 text is cut"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        format_rig_refuses(rig, FORMAT_FOLDED, cases[i].file, cases[i].cause);
+        assert_int_equal(rig->err.code, ERR_INVALID);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -218,6 +250,8 @@ int main(void)
         FORMAT_TEST(binary_trees_and_tries_give_their_stacks),
         FORMAT_TEST(a_trie_cannot_expand_without_bound),
         FORMAT_TEST(running_out_of_memory_is_reported),
+        FORMAT_TEST(a_surrogate_pair_is_one_character),
+        FORMAT_TEST(what_is_not_whole_text_is_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

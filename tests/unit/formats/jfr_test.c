@@ -310,6 +310,27 @@ static void damage_is_refused_with_its_chunk(void **state)
     format_rig_refuses(rig, FORMAT_JFR, chunk_of(&events), "behind a pool");
 }
 
+static void values_beyond_64_bits_are_refused(void **state)
+{
+    struct format_rig *rig = *state;
+    /* Counts of samples: -1, twice 2^62, and 2^56, which overflows only as nanoseconds. */
+    static const struct {
+        struct bytes fields;
+        int events;
+    } cases[] = {
+        {BYTES_INIT("\1\1\xff\xff\xff\xff\xff\xff\xff\xff\xff"), 1},
+        {BYTES_INIT("\1\1\x80\x80\x80\x80\x80\x80\x80\x80\x40"), 2},
+        {BYTES_INIT("\1\1\x80\x80\x80\x80\x80\x80\x80\x80\x01"), 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buffer events = {&rig->arena};
+        for (int j = 0; j < cases[i].events; j++)
+            put_event(&events, WALL_SAMPLE, cases[i].fields);
+        format_rig_refuses(rig, FORMAT_JFR, chunk_of(&events), "does not fit in 64 bits");
+        assert_int_equal(rig->err.code, ERR_INVALID);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -319,6 +340,7 @@ int main(void)
         FORMAT_TEST(ticks_become_nanoseconds_in_every_chunk),
         FORMAT_TEST(the_sdks_labels_and_spans_reach_the_samples),
         FORMAT_TEST(damage_is_refused_with_its_chunk),
+        FORMAT_TEST(values_beyond_64_bits_are_refused),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

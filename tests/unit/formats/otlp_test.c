@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdint.h>
@@ -119,6 +120,9 @@ static void known_kinds_get_the_ids_that_sdks_give_them(void **state)
         {"goroutine", "count", "goroutine", "count", "goroutine:goroutine:count:goroutine:count",
          "main 3"},
         {"events", "count", "", "", "events:events:count::", "main 3"},
+        {"events", "{event}", "", "", "events:events:count::", "main 3"},
+        {"contentions", "1", "", "", "mutex:contentions:count:contentions:count", "main 3"},
+        {"cpu", "cycles", "", "", "cpu:cpu:cycles::", "main 3"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         assert_string_equal(
@@ -250,6 +254,285 @@ static void nesting_is_bounded(void **state)
                        "nested more than 16 deep");
 }
 
+/* The request is sound, and its one profile is refused. */
+static void assert_rejected(struct format_rig *rig, struct bytes request,
+                            enum otlp_encoding encoding, enum err_code code, const char *cause)
+{
+    struct otlp_result result;
+    format_rig_reset(rig);
+    if (!otlp_read(&rig->batch, request, encoding, &rig->limits, &result, &rig->err))
+        fail_msg("wanted \"%s\" of one profile, but all failed: %s", cause, rig->err.message);
+    assert_int_equal(result.rejected_count, 1);
+    assert_int_equal(result.first_rejection.code, code);
+    if (!strstr(result.first_rejection.message, cause))
+        fail_msg("wanted \"%s\", but got \"%s\"", cause, result.first_rejection.message);
+    assert_string_equal(format_rig_samples(rig), "");
+}
+
+static struct bytes request_with_value(struct format_rig *rig, const char *value)
+{
+    return request_with(rig, arena_printf(&rig->arena, "{'key':'k','value':{%s}}", value),
+                        EVENTS("{'stackIndex':1,'values':[1]}"), no_words);
+}
+
+static void numbers_make_labels_in_every_spelling_and_bytes_make_none(void **state)
+{
+    struct format_rig *rig = *state;
+    static const char *const cases[][2] = {
+        {"'doubleValue':0.1", "k=0.1,"},
+        {"'doubleValue':'-2.5e3'", "k=-2500,"},
+        {"'doubleValue':0.30000000000000004", "k=0.30000000000000004,"},
+        {"'intValue':'-9223372036854775808'", "k=-9223372036854775808,"},
+        {"'intValue':9007199254740993", "k=9007199254740993,"},
+        {"'intValue':1.2e3", "k=1200,"},
+        {"'intValue':'-7.0'", "k=-7,"},
+        {"'bytesValue':'AAE='", ""},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct bytes request = request_with_value(rig, cases[i][0]);
+        assert_string_equal(format_rig_read(rig, FORMAT_OTLP_JSON, request), "main 1");
+        assert_string_equal(
+            format_rig_labels(rig),
+            arena_printf(&rig->arena, "%sservice_name=unknown_service", cases[i][1]));
+    }
+    uint64_t hash = rig->batch.profiles.items[0]->content_hash;
+    format_rig_read(rig, FORMAT_OTLP_JSON, request_with_value(rig, "'bytesValue':'AAI='"));
+    assert_int_not_equal(rig->batch.profiles.items[0]->content_hash, hash);
+}
+
+static void json_that_breaks_the_mapping_is_refused(void **state)
+{
+    struct format_rig *rig = *state;
+    const struct {
+        struct bytes request;
+        const char *cause;
+    } cases[] = {
+        {request_with_value(rig, "'intValue':'18446744073709551616'"), "not a 64-bit integer"},
+        {request_with_value(rig, "'intValue':'-9223372036854775809'"), "not a 64-bit integer"},
+        {request_with_value(rig, "'intValue':1.5"), "\"1.5\" is not a 64-bit integer"},
+        {request_with_value(rig, "'intValue':''"), "\"\" is not a 64-bit integer"},
+        {request_with_value(rig, "'doubleValue':'1,5'"), "\"1,5\" is not a number"},
+        {request_with_value(rig, "'boolValue':1"), "expected true or false"},
+        {request_of(rig, "{'profileId':'not an ID'}"), "profileId is neither hexadecimal nor"},
+        {request_of(rig, "{'timeNanos':1,'samples':[]}"), "1.7 with the later `samples`"},
+        {format_rig_json(rig, "{'resourceProfiles':[{'scopeProfiles':[{'profiles':["
+                              "{'sample':[{}]}]}]}]}"),
+         "1.6 or older"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        format_rig_refuses(rig, FORMAT_OTLP_JSON, cases[i].request, cases[i].cause);
+        assert_int_equal(rig->err.code, ERR_INVALID);
+    }
+    struct otlp_result result;
+    struct bytes protobuf = protobuf_of(rig, BYTES(""), true);
+    assert_false(otlp_read(&rig->batch, protobuf, OTLP_JSON, &rig->limits, &result, &rig->err));
+    assert_int_equal(rig->err.code, ERR_INVALID);
+    assert_non_null(strstr(rig->err.message, "binary data and not text"));
+}
+
+/* One sample of 1 with these members, and a dictionary with these tables. */
+static struct bytes sample_with(struct format_rig *rig, const char *members, const char *tables)
+{
+    return format_rig_json(
+        rig,
+        "{'resourceProfiles':[{'scopeProfiles':[{'profiles':[" EVENTS(
+            "{'values':[1],%s}") "]}]}],"
+                                 "'dictionary':{'stringTable':['','events','count','span_id','"
+                                 "trace_id','size','bytes'],%s}}",
+        members, tables);
+}
+
+static struct bytes sample_with_ids(struct format_rig *rig, const char *span, const char *trace)
+{
+    return sample_with(rig, "'attributeIndices':[1,2]",
+                       arena_printf(&rig->arena,
+                                    "'attributeTable':[{},"
+                                    "{'keyStrindex':3,'value':{'stringValue':'%s'}},"
+                                    "{'keyStrindex':4,'value':{'stringValue':'%s'}}]",
+                                    span, trace));
+}
+
+static void attributes_that_hold_ids_become_columns_and_others_stay_labels(void **state)
+{
+    struct format_rig *rig = *state;
+    struct bytes request =
+        sample_with_ids(rig, "01020304050607fF", "000102030405060708090a0b0c0d0e0f");
+    assert_string_equal(format_rig_read(rig, FORMAT_OTLP_JSON, request), " 1");
+    assert_memory_equal(extra_of(rig, 0)->span_id, "\1\2\3\4\5\6\7\xff", 8);
+    assert_memory_equal(extra_of(rig, 0)->trace_id, "\0\1\2\3\4\5\6\7\10\11\12\13\14\15\16\17", 16);
+
+    request = sample_with_ids(rig, "01020304050607zz", "0102");
+    assert_string_equal(format_rig_read(rig, FORMAT_OTLP_JSON, request),
+                        "{span_id=01020304050607zz,trace_id=0102} 1");
+    assert_memory_equal(extra_of(rig, 0)->span_id, (uint8_t[8]){0}, 8);
+}
+
+/* Revision 1.7: one profile of one type, with the location main and the attribute size=64. */
+static struct bytes old_request_of(struct format_rig *rig, const char *sample)
+{
+    return format_rig_json(
+        rig,
+        "{'resourceProfiles':[{'scopeProfiles':[{'profiles':[{'sampleType':[{'typeStrindex':1}],"
+        "'locationIndices':[0],'sample':[{%s}]}]}]}],"
+        "'dictionary':{'stringTable':['','events','main','size','bytes'],"
+        "'functionTable':[{'nameStrindex':2}],'locationTable':[{'line':[{}]}],"
+        "'attributeTable':[{'key':'size','value':{'intValue':64}}],"
+        "'attributeUnits':[{'attributeKeyStrindex':3,'unitStrindex':4}]}}",
+        sample);
+}
+
+static void a_numeric_attribute_keeps_its_unit(void **state)
+{
+    struct format_rig *rig = *state;
+    const struct bytes requests[] = {
+        sample_with(rig, "'attributeIndices':[1]",
+                    "'attributeTable':[{},{'keyStrindex':5,'value':{'intValue':64},"
+                    "'unitStrindex':6}]"),
+        old_request_of(rig, "'value':[1],'attributeIndices':[0]"),
+    };
+    for (size_t i = 0; i < COUNT_OF(requests); i++) {
+        struct otlp_result result;
+        format_rig_reset(rig);
+        assert_true(
+            otlp_read(&rig->batch, requests[i], OTLP_JSON, &rig->limits, &result, &rig->err));
+        assert_int_equal(rig->batch.profiles.count, 1);
+        uint32_t set = rig->batch.profiles.items[0]->samples.items[0].label_set;
+        struct labels labels = rig->batch.label_sets.sets.items[set];
+        assert_int_equal(labels.count, 1);
+        assert_true(labels.items[0].numeric);
+        assert_true(bytes_equal(labels.items[0].value, BYTES("64")));
+        assert_true(bytes_equal(labels.items[0].unit, BYTES("bytes")));
+    }
+}
+
+static void the_oldest_ebpf_profilers_one_is_the_worth_of_each_event(void **state)
+{
+    struct format_rig *rig = *state;
+    struct bytes request =
+        old_request_of(rig, "'locationsLength':1,'value':[1],'timestampsUnixNano':[7,8]");
+    assert_string_equal(format_rig_read(rig, FORMAT_OTLP_JSON, request), "main 1 | main 1");
+    request = old_request_of(rig, "'locationsLength':1,'value':[5],'timestampsUnixNano':[7,8]");
+    assert_string_equal(format_rig_read(rig, FORMAT_OTLP_JSON, request), "main 5");
+}
+
+static void an_address_inside_its_mapping_becomes_a_file_offset(void **state)
+{
+    struct format_rig *rig = *state;
+    static const struct {
+        uint64_t sent;
+        uint64_t stored;
+        enum address_kind kind;
+    } cases[] = {
+        {0xffff800000001000, 0x200, ADDRESS_FILE_OFFSET},
+        {0xffff800000001fff, 0x11ff, ADDRESS_FILE_OFFSET},
+        {0xffff800000002000, 0xffff800000002000, ADDRESS_RAW},
+        {0xffff800000000fff, 0xffff800000000fff, ADDRESS_RAW},
+        {UINT64_MAX, UINT64_MAX, ADDRESS_RAW},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *tables = arena_printf(
+            &rig->arena,
+            "'mappingTable':[{},{'memoryStart':'%" PRIu64 "','memoryLimit':%" PRIu64
+            ",'fileOffset':512,'filenameStrindex':1}],'stackTable':[{},{'locationIndices':[1]}],"
+            "'locationTable':[{},{'mappingIndex':1,'address':'%" PRIu64 "'}]",
+            0xffff800000001000, 0xffff800000002000, cases[i].sent);
+        format_rig_read(rig, FORMAT_OTLP_JSON, sample_with(rig, "'stackIndex':1", tables));
+        assert_int_equal(rig->batch.profiles.count, 1);
+        assert_int_equal(format_rig_leaf(rig, 0, 0)->address, cases[i].stored);
+        assert_int_equal(format_rig_leaf(rig, 0, 0)->address_kind, cases[i].kind);
+    }
+}
+
+/* A profile of the type that strings 14 and 15 name. */
+static struct bytes request_of_type(struct format_rig *rig, const char *type, const char *unit,
+                                    const char *members)
+{
+    return request_with(rig, "",
+                        arena_printf(&rig->arena,
+                                     "{'sampleType':{'typeStrindex':14,'unitStrindex':15},%s}",
+                                     members),
+                        (const char *[]){type, unit, "", ""});
+}
+
+static void a_snapshot_of_more_than_five_minutes_is_dated_by_its_end(void **state)
+{
+    struct format_rig *rig = *state;
+    static const struct {
+        const char *type;
+        int64_t sent_duration_ns, time_ns, duration_ns;
+    } cases[] = {
+        {"inuse_space", 300000000000, 5, 300000000000},
+        {"inuse_space", 300000000001, 300000000006, 0},
+        {"alloc_space", 300000000001, 5, 300000000001},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        const char *members = arena_printf(
+            &rig->arena, "'timeUnixNano':5,'durationNano':%" PRId64 ",'samples':[{'values':[1]}]",
+            cases[i].sent_duration_ns);
+        struct bytes request = request_of_type(rig, cases[i].type, "By", members);
+        assert_string_equal(format_rig_read(rig, FORMAT_OTLP_JSON, request), " 1");
+        assert_int_equal(rig->batch.profiles.items[0]->time_ns, cases[i].time_ns);
+        assert_int_equal(rig->batch.profiles.items[0]->duration_ns, cases[i].duration_ns);
+    }
+}
+
+static void a_profile_that_contradicts_itself_is_refused_with_the_cause(void **state)
+{
+    struct format_rig *rig = *state;
+    const struct {
+        struct bytes request;
+        const char *cause;
+    } cases[] = {
+        {request_of(rig, EVENTS("{'values':['9223372036854775807',1]}")), "not fit in 64 bits"},
+        {request_of_type(rig, "cpu", "s", "'samples':[{'values':[9223372037]}]"),
+         "not fit in 64 bits"},
+        {request_of_type(rig, "", "s", "'samples':[{'values':[1]}]"), "sample type has no name"},
+        {request_of_type(rig, "cpu", "s",
+                         "'timeUnixNano':'9223372036854775808','samples':[{'values':[1]}]"),
+         "time or duration is out of range"},
+        {request_of_type(rig, "cpu", "s",
+                         "'timeUnixNano':1,'durationNano':'9223372036854775807',"
+                         "'samples':[{'values':[1]}]"),
+         "time or duration is out of range"},
+        {sample_with(rig, "'linkIndex':1", "'linkTable':[{},{'traceId':'0102030405060708'}]"),
+         "trace ID has 8 bytes, not 16"},
+        {sample_with(rig, "'linkIndex':1", "'linkTable':[{},{'spanId':'AAEC'}]"),
+         "span ID has 3 bytes, not 8"},
+        {old_request_of(rig, "'locationsStartIndex':1,'locationsLength':1,'value':[1]"),
+         "outside the profile's list of 1"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_rejected(rig, cases[i].request, OTLP_JSON, ERR_INVALID, cases[i].cause);
+    rig->limits.samples = 1;
+    assert_rejected(rig, request_of(rig, EVENTS("{'timestampsUnixNano':[1,2]}")), OTLP_JSON,
+                    ERR_LIMIT, "samples");
+}
+
+static void a_damaged_entry_of_the_dictionary_is_named(void **state)
+{
+    struct format_rig *rig = *state;
+    /* These follow the usual entries. The sample has stack 2, and each "\x08" lacks its value. */
+#define STACK_OF_LOCATION_2 "\x3a\3\x0a\1\2"
+    static const struct {
+        struct bytes entries;
+        const char *cause;
+    } cases[] = {
+        {BYTES_INIT("\x3a\1\x08"), "a Stack message is damaged"},
+        {BYTES_INIT(STACK_OF_LOCATION_2 "\x12\1\x08"), "a Location message is damaged"},
+        {BYTES_INIT(STACK_OF_LOCATION_2 "\x12\3\x1a\1\x08"), "a Line message is damaged"},
+        {BYTES_INIT(STACK_OF_LOCATION_2 "\x12\4\x1a\2\x08\2\x1a\1\x08"),
+         "a Function message is damaged"},
+        {BYTES_INIT(STACK_OF_LOCATION_2 "\x12\2\x08\1\x0a\0\x0a\1\x08"),
+         "a Mapping message is damaged"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct buffer request = {&rig->arena};
+        buffer_append(&request, protobuf_of(rig, BYTES("\x12\5\x08\2\x22\1\5"), true));
+        wire_put_bytes(&request, 2, cases[i].entries);
+        assert_rejected(rig, buffer_bytes(&request), OTLP_PROTOBUF, ERR_INVALID, cases[i].cause);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -261,6 +544,15 @@ int main(void)
         FORMAT_TEST(a_sample_of_five_is_five_in_every_revision),
         FORMAT_TEST(other_revisions_are_refused_by_name),
         FORMAT_TEST(nesting_is_bounded),
+        FORMAT_TEST(numbers_make_labels_in_every_spelling_and_bytes_make_none),
+        FORMAT_TEST(json_that_breaks_the_mapping_is_refused),
+        FORMAT_TEST(attributes_that_hold_ids_become_columns_and_others_stay_labels),
+        FORMAT_TEST(a_numeric_attribute_keeps_its_unit),
+        FORMAT_TEST(the_oldest_ebpf_profilers_one_is_the_worth_of_each_event),
+        FORMAT_TEST(an_address_inside_its_mapping_becomes_a_file_offset),
+        FORMAT_TEST(a_snapshot_of_more_than_five_minutes_is_dated_by_its_end),
+        FORMAT_TEST(a_profile_that_contradicts_itself_is_refused_with_the_cause),
+        FORMAT_TEST(a_damaged_entry_of_the_dictionary_is_named),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

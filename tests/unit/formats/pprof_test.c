@@ -246,6 +246,8 @@ static void contradictions_are_refused_by_name(void **state)
         {FUNCTION, BYTES_INIT("\x10\x01"), "function number 4 has no ID"},
         {FUNCTION, BYTES_INIT("\x08\x04\x10\x0a"), "function refers to string 10"},
         {TIME, BYTES_INIT(""), "field 9 has the wrong wire type"},
+        {SAMPLE_TYPE, BYTES_INIT("\x08"), "value type is malformed"},
+        {SAMPLE, BYTES_INIT("\x08\x01\x10\x01\x1a\x01\x08"), "label is malformed"},
     };
     struct rig *rig = *state;
     put_tables(rig);
@@ -330,6 +332,24 @@ static void types_get_the_names_that_pyroscope_gives(void **state)
     }
 }
 
+static void a_file_needs_its_strings_and_a_sample_type(void **state)
+{
+    static const struct {
+        struct bytes file;
+        const char *cause;
+    } cases[] = {
+        {BYTES_INIT("\x0a\x00"), "it has no strings"},
+        {BYTES_INIT("\x0a\x00\x32\x01x"), "first string of a pprof file must be empty"},
+        {BYTES_INIT("\x32\x00\x12\x02\x10\x01"), "no sample types"},
+    };
+    struct rig *rig = *state;
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        rig->file.size = 0;
+        buffer_append(&rig->file, cases[i].file);
+        assert_refused(rig, ERR_INVALID, cases[i].cause);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -346,6 +366,7 @@ int main(void)
         rigged(a_small_file_cannot_ask_for_endless_work),
         rigged(each_allocation_may_fail),
         rigged(types_get_the_names_that_pyroscope_gives),
+        rigged(a_file_needs_its_strings_and_a_sample_type),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

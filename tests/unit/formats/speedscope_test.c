@@ -90,6 +90,9 @@ static void faults_name_the_profile_and_the_place(void **state)
         {evented(rig, "{'type':'C','frame':0,'at':1}"), "not the innermost"},
         {evented(rig, "{'type':'O','frame':0,'at':2},{'type':'C','frame':0,'at':1}"), "earlier"},
         {evented(rig, "{'type':'O','frame':0}"), "an event needs"},
+        {file_of(rig, "{'type':'sampled','unit':'none','samples':[]}"), "`samples` and `weights`"},
+        {file_of(rig, "{'type':'evented','unit':'none'}"), "needs `events`"},
+        {file_of(rig, "{'type':'traced','unit':'none'}"), "\"traced\" is neither sampled nor"},
         {BYTES("{}"), "no `profiles`"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
@@ -108,6 +111,16 @@ static void nesting_is_bounded(void **state)
     format_rig_refuses(rig, FORMAT_SPEEDSCOPE, buffer_bytes(&deep), "nested more than 100 deep");
 }
 
+static void unknown_members_are_passed_over(void **state)
+{
+    struct format_rig *rig = *state;
+    struct bytes file = format_rig_json(
+        rig, "{'shared':{'x':[{'name':'no'}],'frames':[{'x':{'name':'no'},'name':'a'}]},"
+             "'profiles':[{'type':'evented','unit':'nanoseconds','events':["
+             "{'type':'O','frame':0,'at':1,'x':{'at':2}},{'type':'C','frame':0,'at':4}]}]}");
+    assert_string_equal(format_rig_read(rig, FORMAT_SPEEDSCOPE, file), "a 3");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -116,6 +129,7 @@ int main(void)
         FORMAT_TEST(equal_profiles_of_one_file_stay_apart),
         FORMAT_TEST(faults_name_the_profile_and_the_place),
         FORMAT_TEST(nesting_is_bounded),
+        FORMAT_TEST(unknown_members_are_passed_over),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
