@@ -330,6 +330,106 @@ static void sampling_keeps_its_share_and_the_same_ones_on_a_retry(void **state)
     assert_non_null(strstr(outcomes[0], "[memory __sampling__=0.25,service_name=a: main 10 5]"));
 }
 
+static void assert_fails(struct rig *rig, enum err_code code, const char *cause)
+{
+    assert_false(run(rig));
+    assert_int_equal(rig->err.code, code);
+    if (!strstr(rig->err.message, cause))
+        fail_msg("wanted \"%s\", but got \"%s\"", cause, rig->err.message);
+}
+
+static void names_that_the_index_cannot_hold_are_refused_whatever_the_limits(void **state)
+{
+    struct rig *rig = *state;
+    const struct {
+        const char *labels;
+        enum err_code code;
+        const char *cause; /* NULL: it is stored. */
+    } cases[] = {
+        {arena_printf(&rig->arena, "service_name=%02048d", 0)},
+        {arena_printf(&rig->arena, "service_name=%02049d", 0), ERR_LIMIT, "at most 2048 bytes"},
+        {arena_printf(&rig->arena, "__name__=%01000d", 0)},
+        {arena_printf(&rig->arena, "__name__=%01024d", 0), ERR_LIMIT, "at most 1024 bytes"},
+        {"__name__=\xff", ERR_INVALID, "__name__, which names the profile's type"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        configure(rig, "max_label_value_length: 0");
+        add(rig, cases[i].labels);
+        if (cases[i].cause) {
+            assert_fails(rig, cases[i].code, cases[i].cause);
+            assert_int_equal(upload_reason(&rig->upload, &rig->err), REASON_INVALID_LABELS);
+        } else {
+            assert_true(run(rig));
+        }
+    }
+}
+
+static void the_built_in_rule_runs_where_the_tenant_puts_it(void **state)
+{
+    struct rig *rig = *state;
+    static const char *const cases[][2] = {
+        {"first", "[heap __name_replaced__=godeltaprof_heap,seen=heap,service_name=s: main 10 5]"},
+        {"last", "[heap __name_replaced__=godeltaprof_heap,seen=godeltaprof_heap,service_name=s: "
+                 "main 10 5]"},
+        {"disabled", "[godeltaprof_heap seen=godeltaprof_heap,service_name=s: main 10 5]"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        configure(rig, arena_printf(&rig->arena,
+                                    "ingestion_relabeling_default_rules_position: %s\n"
+                                    "ingestion_relabeling_rules:\n"
+                                    "- {source_labels: [__name__], target_label: seen}\n"
+                                    "- {action: drop, source_labels: [service_name], regex: gone}",
+                                    cases[i][0]));
+        add(rig, "__name__=godeltaprof_heap,service_name=s");
+        add(rig, "__name__=godeltaprof_heap,service_name=gone");
+        assert_stores(rig, cases[i][1]);
+    }
+}
+
+static void mistaken_settings_say_what_is_expected(void **state)
+{
+    struct rig *rig = *state;
+    struct buffer groups = {&rig->arena};
+    buffer_text(&groups, "distributor_usage_groups:\n");
+    for (int i = 0; i <= TENANT_MAX_USAGE_GROUPS; i++)
+        buffer_printf(&groups, "  g%d: '{}'\n", i);
+    const struct {
+        struct bytes yaml;
+        const char *cause;
+    } cases[] = {
+        {BYTES("ingestion_relabeling_default_rules_position: middle"), "first, last or disabled"},
+        {BYTES("distributor_usage_groups: {g: {team: a}}"), "a selector in quotes"},
+        {buffer_bytes(&groups), "at most 50 usage groups"},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct yaml map;
+        assert_true(yaml_tree_parse(&rig->arena, cases[i].yaml, &map, &rig->err));
+        assert_false(tenant_limits_load(&rig->arena, &map, &rig->limits, &rig->err));
+        assert_int_equal(rig->err.code, ERR_INVALID);
+        assert_non_null(strstr(rig->err.message, cases[i].cause));
+    }
+}
+
+static void a_profile_without_the_label_of_a_groups_name_is_not_in_it(void **state)
+{
+    struct rig *rig = *state;
+    configure(rig, "distributor_usage_groups: {'team/${labels.team}': '{}'}\n"
+                   "distributor_sampling:\n"
+                   "  usage_groups: {'team/${labels.team}': {probability: 0}}");
+    add(rig, "service_name=a,team=x");
+    add(rig, "service_name=b");
+    assert_stores(rig, "[memory __sampled__=dropped,service_name=a,team=x:  1 1]"
+                       "[memory service_name=b: main 10 5]");
+}
+
+static void a_losers_total_must_fit_in_64_bits(void **state)
+{
+    struct rig *rig = *state;
+    configure(rig, SAMPLING("0") "keep_stripped_profiles: true");
+    profile_add_text(&rig->upload.batch, add(rig, "service_name=a"), "f", "", INT64_MAX);
+    assert_fails(rig, ERR_INVALID, "does not fit in 64 bits");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -345,6 +445,11 @@ int main(void)
         rigged(each_group_has_its_own_quota),
         rigged(losers_leave_a_mark_or_their_totals),
         rigged(sampling_keeps_its_share_and_the_same_ones_on_a_retry),
+        rigged(names_that_the_index_cannot_hold_are_refused_whatever_the_limits),
+        rigged(the_built_in_rule_runs_where_the_tenant_puts_it),
+        rigged(mistaken_settings_say_what_is_expected),
+        rigged(a_profile_without_the_label_of_a_groups_name_is_not_in_it),
+        rigged(a_losers_total_must_fit_in_64_bits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
