@@ -1,6 +1,7 @@
 """The distributor holds a write through faults, for senders that never retry."""
 
 import contextlib
+import gzip
 import signal
 import subprocess
 import time
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import corpus, otlp
+from harness import corpus, otlp, pprof, wire
 from harness.deployments import Bucket, Cluster, Serve
 from harness.processes import wait_for
 
@@ -104,3 +105,36 @@ def test_writes_that_do_not_fit_in_memory_together_take_turns(launch):
     total = server.client.total(type="m:alloc_space:bytes:space:bytes", start=1)
     assert total == 24 * entry["sample_types"][1]["total"]
     assert server.stayed_within(128 * 2**20)
+
+
+def test_a_write_that_finds_no_memory_to_decode_waits_until_its_deadline(launch):
+    flags = {"distributor": [*PATIENT["distributor"], "--memory-limit", "64MiB"]}
+    cluster = launch(Cluster, metastores=1, flags=flags)
+    client, distributor = cluster.client, cluster.distributor
+    budget = distributor.metric("flarestack_memory_budget_bytes", part="distributor")
+
+    def padded(stack, share):
+        """With an unknown field that takes that share of the budget."""
+        padding = wire.field(99, bytes(int(budget * share)))
+        return pprof.write({stack: 1}, compress=False) + padding
+
+    # Without a writer the first keeps its body, beside which the others cannot be inflated.
+    cluster.writers[0].kill()
+    large = gzip.compress(padded("large", 0.7))
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(client.push, padded("first", 0.28))
+        wait_for(lambda: distributor.metric(RECEIVED) == 1, "the first push to be held")
+        patient = pool.submit(client.push, large, "patient")
+
+        def refused_for_memory():
+            reply = client.push(large, "hasty", headers={"Connect-Timeout-Ms": "500"})
+            assert reply.status in (503, 504), reply.text
+            return distributor.metric("flarestack_distributor_rejected_total", reason="overloaded")
+
+        wait_for(refused_for_memory, "a push with a short deadline to give up")
+        assert distributor.metric(RECEIVED) == 1 and not patient.done()
+        cluster.writers[0].start()
+        first.result().check()
+        patient.result().check()
+    assert client.stacks() == {"first": 1, "large": 1}
+    assert distributor.metric(RECEIVED) == 2

@@ -8,7 +8,7 @@ import zlib
 
 import pytest
 
-from harness import corpus, otlp, pprof, wire
+from harness import api, corpus, otlp, pprof, wire
 from harness.client import PUSH, push_request
 from harness.deployments import Serve
 
@@ -158,6 +158,47 @@ def test_the_form_of_the_go_sdk(client, app):
     assert "__session_id__" not in series
 
 
+@pytest.mark.parametrize(
+    ("spy", "sent", "config", "stored", "kind"),
+    [
+        ("dotnetspy", "inuse-space", None, "inuse_space", "SNAPSHOT"),
+        ("dotnetspy", "alloc_space", None, "alloc_space", "DELTA"),
+        ("other", "inuse-space", {"inuse-space": {}}, "inuse_space", "SNAPSHOT"),
+        ("other", "inuse-space", None, "inuse-space", "DELTA"),
+        ("gospy", "written", {"written": {"cumulative": True}}, "written", "CUMULATIVE"),
+        ("gospy", "inuse_space", {"inuse_space": {"cumulative": True}}, "inuse_space", "SNAPSHOT"),
+    ],
+    ids=range(6),
+)
+def test_the_spy_and_the_type_config_decide_a_type(client, app, spy, sent, config, stored, kind):
+    data = pprof.write({"main": 3}, types=[(sent, "bytes")], period_type=("space", "bytes"))
+    form = {"profile": data, "sample_type_config": json.dumps(config).encode()}
+    client.ingest(form, app, spyName=spy).check()
+    (type,) = types_of(client, app)
+    assert type.split(":", 1)[1] == f"{stored}:bytes:space:bytes"
+    (listed,) = api.call(client, "ListTypes", selection={"service": app})["types"]
+    assert listed.get("kind", "KIND_DELTA") == f"KIND_{kind}"
+
+
+@pytest.mark.parametrize(
+    ("spy", "file", "name"),
+    [
+        ("pyspy", "app.py", "app.py main"),
+        ("pyspy", "/srv/app.py", "main"),
+        ("rbspy", "/srv/app.rb", "/srv/app.rb main"),
+        ("gospy", "app.go", "main"),
+    ],
+    ids=range(4),
+)
+def test_some_spies_functions_are_named_with_their_file(client, app, spy, file, name):
+    fields = {1: wire.message({1: 1, 2: 2}), 2: wire.message({1: 1, 2: 5})}
+    fields[4] = wire.message({1: 1, 4: wire.field(1, 1)})
+    fields[5] = wire.message({1: 1, 2: 3, 4: 4})
+    fields[6] = ["", "cpu", "nanoseconds", "main", file]
+    client.ingest(wire.message(fields), app, spyName=spy, format="pprof").check()
+    assert client.stacks(only(app), "process_cpu:cpu:nanoseconds::") == {name: 5}
+
+
 def test_from_dates_what_has_no_date_of_its_own(client, app):
     own_ms, from_ms = 1_600_000_000_000, 1_700_000_000_000
     for body in (
@@ -298,6 +339,7 @@ def test_a_bad_pprof_is_refused_and_nothing_of_its_request_is_stored(client, app
         (b"a 1", {"name": "bad{a=1"}, 400, "braces"),
         (b"a 1", {"name": b"bad{a=\xff}"}, 400, "UTF-8"),
         (b"a 1", {"from": "teatime"}, 400, "parameter from"),
+        (b"a 1", {"until": "teatime"}, 400, "parameter until"),
         (b"a 1", {"from": "now+2d"}, 400, "reject_newer_than"),
         (b"a 1\nb 99999999999999999999999", {}, 422, "line 2"),
         (b"\x00\x01\x02\xff" * 9, {}, 422, ""),
@@ -307,7 +349,7 @@ def test_a_bad_pprof_is_refused_and_nothing_of_its_request_is_stored(client, app
         ({"profile": PLAIN, "prev_profile": PLAIN}, {}, 422, "prev_profile"),
         ({"profile": PLAIN, "sample_type_config": b"{"}, {}, 422, "sample_type_config"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_bad_ingest_request_names_its_cause(client, body, parameters, status, cause):
     reply = client.ingest(body, **({"name": "bad"} | parameters))
@@ -324,6 +366,8 @@ def test_a_bad_push_request_names_its_cause(client):
         (wire.field(1, wire.message({1: twice, 2: wire.field(1, PLAIN)})), "given twice"),
         (push_request(PLAIN, {"service_name": "a\0b"}), "NUL"),
         (push_request(PLAIN, {"": "a"}), "empty"),
+        (wire.field(1, wire.field(2, wire.field(2, "id"))), "raw_profile is empty"),
+        (wire.field(1, wire.field(2, wire.field(1, 7))), "not this call's message"),
     ):
         reply = client.rpc(PUSH, message, write=True)
         assert (reply.status, reply.json()["code"]) == (400, "invalid_argument")

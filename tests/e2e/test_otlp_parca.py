@@ -105,6 +105,20 @@ def test_refused_profiles_are_a_partial_success_unless_all_are(client):
     assert b"reject_newer_than" in wire.last(status, 2)
 
 
+def test_a_partial_success_in_json_follows_protobufs_mapping(client):
+    good = {"sampleType": {"typeStrindex": 1, "unitStrindex": 2}, "samples": [{"values": [5]}]}
+    early = good | {"timeUnixNano": str(time.time_ns() + DAY_NS)}
+    resource = {"attributes": [{"key": "service.name", "value": {"stringValue": "in-json"}}]}
+    scopes = [{"profiles": [early, good, early]}]
+    request = {"resourceProfiles": [{"resource": resource, "scopeProfiles": scopes}]}
+    request["dictionary"] = {"stringTable": ["", "cpu", "nanoseconds"]}
+    reply = otlp.post(client, json.dumps(request).encode(), "application/json").check()
+    assert reply.headers["Content-Type"] == "application/json"
+    assert reply.json()["partialSuccess"]["rejectedProfiles"] == "2"
+    assert "reject_newer_than" in reply.json()["partialSuccess"]["errorMessage"]
+    assert client.total(only("in-json")) == 5
+
+
 def test_damage_is_never_retried(client):
     nested = wire.field(1, "x")
     for _ in range(5000):
