@@ -207,6 +207,54 @@ def test_spilled_profiles_outlive_the_scraper(launch, serve, target, growing, tm
     assert scraper.dropped() == scraper.dropped(reason="damaged") == 5
 
 
+def test_a_full_spill_folder_counts_what_it_drops(launch, serve, target, growing, tmp_path):
+    proxy = launch(FaultProxy, serve.address)
+    proxy.inject(answer(503))
+    flags = ["--url", f"http://{proxy.address}", "--queue-size", "1"]
+    flags += ["--spill-dir", tmp_path / "spill", "--spill-size", "1KiB"]
+    scraper = launch(Scraper, [job("app", target.address)], *flags)
+    wait_for(lambda: "raise --spill-size" in scraper.log())
+    total = growing.hold(scraper, "app")
+    proxy.heal()
+    stored = serve.client.total
+    wait_for(lambda: stored(type=ALLOC_SPACE) + scraper.dropped() * growing.STEP == total)
+    wait_for(lambda: not list(tmp_path.glob("spill/*")))
+    assert scraper.dropped() == scraper.dropped(reason="queue_full") > 0
+
+
+@pytest.mark.parametrize(
+    "status, body, type, cause",
+    [
+        (200, b"<html>Sign in</html>", "text/html; charset=utf-8", "the answer is a web page"),
+        (503, wire.message({1: 14, 2: "resting"}), "application/x-protobuf", "503: resting"),
+    ],
+    ids=["page", "status"],
+)
+def test_an_answer_that_is_no_receipt_is_explained_and_retried(
+    launch, serve, target, growing, status, body, type, cause
+):
+    proxy = launch(FaultProxy, serve.address)
+    proxy.inject(answer(status, body, {"Content-Type": type}))
+    scraper = launch(Scraper, [job("app", target.address)], "--url", f"http://{proxy.address}")
+    wait_for(lambda: any(cause in queue["lastError"] for queue in scraper.status()["queues"]))
+    proxy.heal()
+    wait_total(serve.client, "app", growing.hold(scraper, "app"))
+    assert scraper.dropped() == 0
+
+
+def test_an_answer_without_a_grpc_status_is_not_a_success(launch, tmp_path, target, growing):
+    """Over TLS, a gRPC call to a plain web server falls back to HTTP/1.1."""
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    certificate, key = make_certificate(tmp_path, "web")
+    context.load_cert_chain(certificate, key)
+    receiver = launch(FaultProxy, tls=context)
+    asked = receiver.inject(answer(200))
+    flags = ["--store-address", receiver.address, "--store-ca-file", certificate]
+    scraper = launch(Scraper, [job("app", target.address)], *flags)
+    wait_for(lambda: asked.hits >= 2 and "is this a gRPC port?" in scraper.log())
+    assert scraper.metric("flarestack_export_sent_profiles_total") == scraper.dropped() == 0
+
+
 def test_a_full_queue_counts_what_it_drops_and_spares_other_tenants(launch, target, growing):
     serve = launch(Serve, "--multitenancy")
     proxy = launch(FaultProxy, serve.address)

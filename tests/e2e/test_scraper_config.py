@@ -7,14 +7,16 @@ import re
 import signal
 import ssl
 import subprocess
+import threading
 import time
+import urllib.parse
 
 import pytest
 
 from harness import faults, pprof
 from harness.client import request
 from harness.faults import FaultProxy, answer
-from harness.processes import free_address, wait_for
+from harness.processes import PATIENCE_SECONDS, free_address, wait_for
 from harness.scraping import (
     ALLOC_SPACE,
     BAD,
@@ -74,6 +76,20 @@ def check_config(tmp_path, text):
         ("basic_auth: {password: hunter2, password_file: x}", "not both"),
         ("tls_config: {key: hunter2}", "go together"),
         ('http_headers: {X: {secrets: ["hunter2\\n"]}}', "line break"),
+        ("http_headers: {'X Y': {secrets: [hunter2]}}", "forbidden character"),
+        ("http_headers: {AUTHORIZATION: {secrets: [hunter2]}}", "cannot be set in http_headers"),
+        ("http_headers: {X: {secrets: [[hunter2]]}}", "a list of plain values"),
+        ("tls_config: {min_version: TLS13, max_version: TLS12}", "below min_version"),
+        ("no_proxy: x", "needs proxy_url"),
+        ("proxy_url: 'me:hunter2@x'", "expected a URL"),
+        ("proxy_connect_header: hunter2", "proxy_connect_header: expected"),
+        ('proxy_connect_header: {X: ["hunter2\\n"]}', "line break"),
+        ("oauth2: {proxy_from_environment: true, no_proxy: x}", "excludes proxy_url and no_proxy"),
+        ("oauth2: {client_id: me, client_secret: hunter2}", "token_url are required"),
+        ("oauth2: {client_id: me, token_url: 'me:hunter2@x'}", "expected a URL"),
+        ("oauth2: {endpoint_params: hunter2}", "endpoint_params: expected"),
+        ("oauth2: {endpoint_params: {audience: [hunter2]}}", "audience: expected"),
+        ("http_sd_configs: [{url: 'http://x', bearer_token: hunter2, oauth2: {}}]", "only one of"),
     ],
 )
 def test_mistakes_are_reported_by_line(tmp_path, line, words):
@@ -258,6 +274,62 @@ def test_credentials_are_sent_and_never_shown(scrape, launch, target, tmp_path):
     paths = ("/targets", "/api/targets", "/metrics")
     shown = scraper.log() + "".join(request(scraper.address, "GET", path).text for path in paths)
     assert "s3cret" not in shown and basic not in shown and "bWU6" not in shown
+
+
+def oauth_at(issuer, **more):
+    return {"client_id": "me", "token_url": f"http://{issuer.address}/token"} | more
+
+
+def test_a_target_is_not_asked_without_its_credentials(scrape, launch, target, tmp_path):
+    issuer = launch(FaultProxy)
+    issuer.inject(answer(403, b"s3cret"), path="/token")
+    issuer.inject(answer(200, b'{"id_token": "s3cret"}', JSON))
+    absent = str(tmp_path / "absent")
+    cases = {
+        "oauth2: token_url answered with HTTP status 403": oauth_at(issuer),
+        "gave no access_token": oauth_at(issuer, token_url=f"http://{issuer.address}/other"),
+        f"oauth2: {absent}: ": oauth_at(issuer, client_secret_file=absent),
+    }
+    scraper = scrape([job(f"j{i}", target.address, oauth2=o) for i, o in enumerate(cases.values())])
+    for i, cause in enumerate(cases):
+        error = scraper.wait_health(f"j{i}", BAD)[0]["lastError"]
+        assert cause in error and "s3cret" not in error
+    assert not target.requests
+
+
+@pytest.mark.parametrize("kept", ["", "a", "b", "c"])
+def test_jobs_may_be_removed_while_they_wait_for_a_shared_token(scrape, launch, target, kept):
+    issuer, forms, released = launch(FaultProxy), [], threading.Event()
+
+    def grant(exchange):
+        forms.append(urllib.parse.parse_qs(exchange.body.decode()))
+        released.wait(PATIENCE_SECONDS)
+        exchange.reply(200, b'{"access_token": "granted"}', JSON)
+
+    issuer.inject(grant)
+    target.inject(answer(200, HEAP))
+    oauth = oauth_at(issuer, endpoint_params={"aud ience": "a&b=c+é"})
+
+    def jobs(names):
+        waiting = [job(n, target.address, oauth2=oauth, params={"job": [n]}) for n in names]
+        return [*waiting, job("plain", target.address)]
+
+    def reload(names):
+        scraper.configure(jobs(names))
+        scraper.signal(signal.SIGHUP)
+        wait_for(lambda: set(scraper.status()["targets"]) == {*names, "plain"}, "the reload")
+
+    scraper = scrape(jobs("abc"))
+    wait_for(lambda: forms, "a request for a token")
+    scraper.wait_scrapes("plain", 2)  # By then the others have had their turn.
+    reload(kept)
+    released.set()
+    reload(kept + "d")
+    for name in kept + "d":
+        scraper.wait_health(name)
+    seen = {(p.partition("job=")[2], h["Authorization"]) for _, p, h in list(target.requests)}
+    assert seen == {("", None)} | {(name, "Bearer granted") for name in kept + "d"}
+    assert forms[0] == {"grant_type": ["client_credentials"], "aud ience": ["a&b=c+é"]}
 
 
 def test_tls_and_proxies(scrape, launch, tmp_path):
