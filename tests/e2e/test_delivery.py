@@ -121,19 +121,21 @@ def test_a_write_that_finds_no_memory_to_decode_waits_until_its_deadline(launch)
     # Without a writer the first keeps its body, beside which the others cannot be inflated.
     cluster.writers[0].kill()
     large = gzip.compress(padded("large", 0.7))
+
+    def refused_for_memory():
+        reply = client.push(large, "hasty", headers={"Connect-Timeout-Ms": "500"})
+        assert reply.status in (503, 504), reply.text
+        return distributor.metric("flarestack_distributor_rejected_total", reason="overloaded")
+
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(client.push, padded("first", 0.28))
-        wait_for(lambda: distributor.metric(RECEIVED) == 1, "the first push to be held")
-        patient = pool.submit(client.push, large, "patient")
-
-        def refused_for_memory():
-            reply = client.push(large, "hasty", headers={"Connect-Timeout-Ms": "500"})
-            assert reply.status in (503, 504), reply.text
-            return distributor.metric("flarestack_distributor_rejected_total", reason="overloaded")
-
-        wait_for(refused_for_memory, "a push with a short deadline to give up")
-        assert distributor.metric(RECEIVED) == 1 and not patient.done()
-        cluster.writers[0].start()
+        try:
+            first = pool.submit(client.push, padded("first", 0.28))
+            wait_for(lambda: distributor.metric(RECEIVED) == 1, "the first push to be held")
+            patient = pool.submit(client.push, large, "patient")
+            wait_for(refused_for_memory, "a push with a short deadline to give up")
+            assert distributor.metric(RECEIVED) == 1 and not patient.done()
+        finally:
+            cluster.writers[0].start()
         first.result().check()
         patient.result().check()
     assert client.stacks() == {"first": 1, "large": 1}
