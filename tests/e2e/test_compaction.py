@@ -1,17 +1,19 @@
 """Compaction comes to an end, whatever the shape or the state of its sources."""
 
 import random
+import threading
 
 import pytest
 
-from harness import pprof, wire
+from harness import faults, pprof, wire
 from harness.client import PUSH, push_request
 from harness.deployments import Serve
-from harness.processes import wait_for
+from harness.processes import PATIENCE_SECONDS, wait_for
 from harness.queries import ADMIN
 from harness.storage import (
     ALL_TIME,
     HOUR_NS,
+    METASTORE,
     NO_COMPACTION,
     admin,
     all_stacks,
@@ -118,3 +120,45 @@ def test_a_deletion_whose_expression_backtracks_still_decides_every_value(serve)
     for _ in range(2):
         assert all_stacks(serve.client) == {"kept": 1, "kept too": 1}
         assert settle(serve, most_jobs=5) == []
+
+
+def test_a_job_that_outlasts_its_lease_renews_it_and_stays_with_its_worker(launch, minio):
+    proxy = launch(faults.FaultProxy, minio.address)
+    released, outputs = threading.Event(), set()
+
+    def hold(exchange):
+        outputs.add(exchange.path)
+        released.wait(PATIENCE_SECONDS)
+        faults.pass_on(exchange)
+
+    proxy.inject(hold, "PUT", "/blocks/")
+    flags = ["--compaction-delay=0", "--compaction-lease=4s", "--compaction-concurrency=2"]
+    serve = launch(Serve, *flags, bucket=minio.bucket(via=proxy.address))
+    push_at(serve.client, noon(1), {"main": 1})
+    wait_for(lambda: outputs, "the job to write")
+
+    def renewals():
+        return serve.metric("flarestack_requests_total", route=METASTORE + "RenewJob")
+
+    wait_for(lambda: renewals() >= 6, "two leases to pass")  # Each is renewed three times.
+    assert len(outputs) == 1  # A second worker would have written under a key of its own.
+    released.set()
+    wait_for(lambda: serve.metric(JOBS, result="done"), "the job to end")
+    assert serve.metric(JOBS) == serve.metric(JOBS, result="done")
+    assert all_stacks(serve.client) == {"main": 1}
+
+
+def test_a_dead_object_that_the_bucket_will_not_delete_is_deleted_later(launch, minio):
+    proxy = launch(faults.FaultProxy, minio.address)
+    refusal = proxy.inject(faults.s3_error(403, "AccessDenied"), "DELETE", "/segments/")
+    flags = ["--compaction-delay=0", "--delete-delay=0", "--compaction-lease=2s"]
+    serve = launch(Serve, *flags, bucket=minio.bucket(via=proxy.address))
+    push_at(serve.client, noon(1), {"main": 1})
+    wait_for(lambda: "deleting dead objects" in serve.log(), "the warning")
+    deleted = "flarestack_compaction_deleted_objects_total"
+    assert "AccessDenied" in serve.log() and serve.metric(deleted) == 0
+    again = proxy.inject(faults.pass_on, "DELETE", "/segments/")
+    proxy.withdraw(refusal)
+    serve.settle()
+    assert again.hits and serve.metric(deleted)
+    assert all_stacks(serve.client) == {"main": 1}
