@@ -12,9 +12,9 @@ from pathlib import Path
 import pytest
 
 from harness import client, pprof
-from harness.access import new_secret
+from harness.access import new_secret, run
 from harness.deployments import Cluster, Serve
-from harness.processes import Process, free_address, wait_for
+from harness.processes import PATIENCE_SECONDS, Process, free_address, wait_for
 from harness.storage import (
     NO_COMPACTION,
     all_stacks,
@@ -197,7 +197,7 @@ def test_a_damaged_snapshot_stops_the_start(launch):
         snapshot.write_bytes(snapshot.read_bytes().replace(b"00001", b"00002", 1))
     replica.start(wait=False)
     assert replica.popen.wait(60) == 1
-    assert "checksum" in replica.log()
+    assert "a snapshot's checksum does not match" in replica.log()
     assert "flarestack admin rebuild" in replica.log()
 
 
@@ -385,3 +385,80 @@ def test_a_full_disk_refuses_pushes_but_starts_answers_and_expires(launch, small
     wait_for(lambda: len(list(blocks.iterdir())) == 1 or not serve.running, "retention")
     (disk / "filler").unlink()
     wait_for(lambda: serve.client.push({"again": 1}).status == 200, "room for a push")
+
+
+def test_a_replica_refuses_a_folder_that_is_anothers_or_damaged(launch):
+    replicas = launch(Replicas, 3)
+    key, _ = replicas.commit()
+    for replica in replicas.all:
+        replica.kill()
+    first = replicas.all[0]
+    own, other = (replicas.folder / f"{number}/metastore/member" for number in (1, 2))
+    sound = own.read_bytes()
+    for content, message in [
+        (other.read_bytes(), f"{own.parent} belongs to the replica with --raft-id 2"),
+        (sound[:-1], f"{own}: "),
+    ]:
+        own.write_bytes(content)
+        first.start(wait=False)
+        assert first.popen.wait(PATIENCE_SECONDS) == 1
+        assert message in first.log() and own.read_bytes() == content
+    own.write_bytes(sound)
+    assert replicas.start().keys() == {key}
+
+
+def test_two_folders_that_link_to_one_log_are_not_both_used(launch, tmp_path):
+    replicas = launch(Replicas, 1)
+    key, _ = replicas.commit()
+    (tmp_path / "metastore").symlink_to(replicas.folder / "1/metastore")
+    own = ["--listen", "127.0.0.1:0", "--data-dir", tmp_path]
+    result = run("flarestack-metastore", *own, "--bucket", f"file://{replicas.bucket_dir}")
+    assert result.returncode == 1 and "stop it or choose another --data-dir" in result.stderr
+    assert replicas.keys() == {key}
+
+
+def test_more_than_seven_replicas_are_refused(tmp_path):
+    peers = ",".join(f"{i}={free_address()}" for i in range(1, 9))
+    own = ["--listen", "127.0.0.1:0", "--data-dir", tmp_path, "--bucket", f"file://{tmp_path}/b"]
+    result = run("flarestack-metastore", *own, "--raft-id", 1, "--raft-peers", peers)
+    assert result.returncode == 1 and "--raft-peers lists at most 7" in result.stderr
+
+
+def test_a_malformed_request_is_refused_and_changes_nothing(launch):
+    replicas = launch(Replicas, 1)
+    key, _ = replicas.commit()
+
+    def record(**fields):
+        return {"record": {"tenant": "t", "kind": "k", "name": "n"} | fields}
+
+    def deletion(**fields):
+        return {"tenant": "t", "selector": "{}", "from": 0, "to": 9} | fields
+
+    def ask(method, fields):
+        if method not in ("AddDeletion", "Settle", "Rebuild"):
+            return replicas.ask(method, **fields)
+        path = f"/flarestack.metastore.v1.MetastoreAdminService/{method}"
+        return client.Client("", replicas.leader().address).rpc(path, fields)
+
+    for method, fields, message in [
+        ("PutRecord", {}, "no record to put"),
+        ("PutRecord", record(kind=""), "kind is 1 to 32 of"),
+        ("PutRecord", record(kind="k" * 33), "kind is 1 to 32 of"),
+        ("PutRecord", record(kind="a/b"), "kind is 1 to 32 of"),
+        ("PutRecord", record(name=""), "name has 1 to 512 bytes"),
+        ("PutRecord", record(name="n" * 513), "name has 1 to 512 bytes"),
+        ("PutRecord", record(description=base64.b64encode(bytes(4097)).decode()), "4 KiB"),
+        ("AddDeletion", deletion(to=0), "an end that is later"),
+        ("AddDeletion", deletion(to=str(2**63 - 1)), "an end that is later"),
+        ("AddDeletion", deletion(**{"from": str(-(2**63))}), "needs a start"),
+        ("AddDeletion", deletion(selector="{}" + " " * 16383), "at most 16 KiB"),
+        ("Commit", {}, "no object to commit"),
+        ("Commit", {"object": replicas.entry() | {"epoch": 99}}, "the object's epoch"),
+        ("PollJob", {}, "a worker needs a name"),
+        ("Settle", {"token": "xyz"}, "not from an earlier answer"),
+        ("Rebuild", {"token": "xyz"}, "not from an earlier answer"),
+    ]:
+        refusal = ask(method, fields).json()
+        assert refusal.get("code") == "invalid_argument" and message in refusal["message"], message
+    assert replicas.keys() == {key} and not stored(replicas, "tenants/*/records/*")
+    replicas.ask("PutRecord", **record(kind="k" * 32, name="n" * 512)).check()

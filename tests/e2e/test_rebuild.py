@@ -262,3 +262,42 @@ def test_what_a_rebuild_cannot_read_is_kept_and_fails_its_tenants_queries(launch
     put_back(serve, {key: data})
     serve.cli("admin", "rebuild")
     assert all_stacks(hurt) == {"main": 1}
+
+
+def test_a_new_metastore_does_not_claim_data_that_has_lost_its_cluster_id(launch):
+    serve = launch(Serve, *NO_COMPACTION)
+    push_at(serve.client, noon(1), {"main": 1})
+    serve.kill()
+    files = segments(serve)
+    (serve.bucket_dir / "cluster").unlink()
+    wipe(serve)
+    assert "has data but no cluster ID" in why_not_ready(serve)
+    assert segments(serve) == files and not stored(serve, "cluster")
+    serve.cli("admin", "rebuild")
+    serve.wait_ready()
+    assert all_stacks(serve.client) == {"main": 1} and stored(serve, "cluster")
+
+
+@pytest.mark.parametrize(
+    ("folder", "message"),
+    [("blocks", "its footer is that of another object"), ("records", "not hold what its key says")],
+)
+def test_a_file_copied_to_another_tenant_speaks_for_neither(launch, folder, message):
+    serve = launch(Serve, "--multitenancy")
+    first, second = serve.client.as_tenant("first"), serve.client.as_tenant("second")
+    push_at(first, noon(1), {"first": 1})
+    push_at(second, noon(1), {"second": 1}, "gone")
+    deletion = ["--selector", '{service_name="gone"}', "--from", "1", "--to", "now"]
+    serve.cli("admin", "delete", "--tenant", "first", *deletion)
+    serve.settle()
+    [(key, data)] = stored(serve, f"tenants/first/{folder}/*").items()
+    copy = key.replace("/first/", "/second/")
+    put_back(serve, {copy: data})
+
+    result = serve.cli("admin", "rebuild", check=False)
+    assert result.returncode == 1 and copy in result.stderr and message in result.stderr
+    assert all_stacks(first) == {"first": 1}
+    assert copy in try_query(second).text
+    (serve.bucket_dir / copy).unlink()
+    serve.cli("admin", "rebuild")
+    assert all_stacks(second) == {"second": 1}
