@@ -3,10 +3,22 @@
 from collections import Counter
 
 import pytest
+import xxhash
 
 from harness import invented, stored
 from harness.deployments import Serve
-from harness.storage import HOUR_NS, NO_COMPACTION, blocks, noon, segments
+from harness.storage import (
+    HOUR_NS,
+    NO_COMPACTION,
+    admin,
+    all_stacks,
+    blocks,
+    noon,
+    push_at,
+    put_back,
+    segments,
+    try_query,
+)
 
 START = noon(3) + 10 * HOUR_NS  # Two hours before a midnight.
 SENT = [*invented.shop(START, hours=5, seed=1), *invented.kiln(START)]
@@ -98,3 +110,88 @@ def test_version_1_is_written_on_request(launch):
     serve.settle()
     found = [dataset for data in blocks(serve).values() for _, dataset in stored.read_object(data)]
     assert [(d.version, len(d.rows)) for d in found] == [(1, 120)]  # A heap profile is two rows.
+
+
+def forged(data, heading, number, at, content):
+    """The object with `content` at byte `at` of one stream, under a checksum that is right. With
+    no `number`, `at` counts from the page's start. Of several pages it takes the first."""
+    [(_, dataset)] = stored.read_object(data)
+    streams = next(streams for name, streams in dataset.pages if name == heading)
+    page, start = streams[number or 0].origin
+    if number is not None:
+        assert streams[number].codec == 0, "the stream is compressed"
+        at = start + at % len(streams[number].data)
+    body = page[:at] + content + page[at + len(content) : -8]
+    return data.replace(page, body + xxhash.xxh3_64_intdigest(body).to_bytes(8, "little"))
+
+
+@pytest.fixture
+def block(serve):
+    """Its rows share a series and a time, so that their identities alone order them."""
+    for count in range(1, 17):
+        push_at(serve.client, noon(1), {"a;b": count, "a;c": 1})
+    serve.settle()
+    [(key, data)] = blocks(serve).items()
+    return key, data
+
+
+def test_verify_finds_what_is_wrong_under_right_checksums(serve, block):
+    key, data = block
+    for *edit, message in [
+        ("Rows", 7, 0, b"\xff" * 8, "rows are out of order"),
+        ("Rows", 8, -1, b"\x7e", "a row's total is not that of its samples"),
+        ("Directory", 2, 3, b"\x0f", "a sum differs from its rows"),
+        ("Directory", 2, 1, b"\x09", "a sum is malformed"),
+        ("Directory", 1, 2, b"\x0f", "a chunk has the wrong number of rows"),
+        ("Directory", 1, 3, b"\x1f", "a row is out of bounds"),
+        ("Directory", 1, 0, b"\x7f", "a directory lists no chunks"),
+        ("Directory", 0, 2, b"x", "not the one that its description names"),
+        ("Directory", 2, -2, b"\xfe\x7f", "a page lies outside its dataset"),
+        ("Labels", 2, 0, b"\x7f", "bad count of labels"),
+        ("Labels", 2, 1, b"\x7e", "a label is malformed"),
+        ("Labels", 2, -6, b"\x09", "a series is malformed"),
+        ("Labels", 2, -5, b"\x00", "values of a type that it does not list"),
+        ("Labels", 2, -2, b"\x00", "a list has a bad length"),
+        ("Labels", 2, -1, b"\x09", "a list refers to something that is not there"),
+        ("Names", 0, 0, b"\x7f", "bad count of strings"),
+        ("Names", 0, 1, b"\x01", "a string is out of bounds"),
+        ("Names", 1, 0, b"z", "strings are out of order"),
+        ("Tree", 0, 0, b"\x7f", "bad size of the tree"),
+        ("Tree", 1, 0, b"\x7f", "a node is out of bounds"),
+        ("Tree", 1, 1, b"\x03\x02", "nodes are out of order"),
+        ("Frames", 2, 0, b"\x7f", "bad count of frames"),
+        ("Frames", 2, 1, b"\x7f", "a name has too many frames"),
+        ("Frames", 3, 0, b"\x01", "a frame is out of bounds"),
+        ("Variants", 0, 0, b"\x7f", "a node has a bad count of variants"),
+        ("Samples", 1, 0, b"\x7f", "a sample is out of bounds"),
+        ("Tree", None, 0, b"\x01\x01\x04\x04", "a stream does not decompress"),
+        ("Tree", None, 0, b"\x7f", "a page's header is cut short"),
+    ]:
+        put_back(serve, {key: forged(data, *edit)})
+        problems = admin(serve, "verify", check=False).get("problems", [])
+        assert [problem["key"] for problem in problems] == [key], message
+        assert any(message in text for text in problems[0].values()), (message, problems)
+    put_back(serve, {key: data})
+    serve.cli("admin", "verify")
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (("Directory", 0, 0, b"\x03"), "format version 3, and this build reads up to version 2"),
+        (("Tree", None, 0, b"\x01\x09\x01\x01"), "uses codec 9"),
+    ],
+)
+def test_a_later_releases_block_asks_for_an_upgrade_and_is_kept(serve, block, edit, message):
+    key, data = block
+    later = forged(data, *edit)
+    put_back(serve, {key: later})
+    refusal = try_query(serve.client).json()
+    assert refusal["code"] == "unimplemented"
+    assert key in refusal["message"] and f"{message}; upgrade Flarestack" in refusal["message"]
+
+    push_at(serve.client, noon(1), {"late": 1})
+    serve.cli("admin", "settle", check=False)
+    assert blocks(serve)[key] == later
+    put_back(serve, {key: data})
+    assert all_stacks(serve.client) == {"a;b": 136, "a;c": 16, "late": 1}

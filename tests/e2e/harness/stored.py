@@ -90,6 +90,7 @@ def unzigzag(value):
 class Stream:
     def __init__(self, data=b""):
         self.data, self.at, self.codec = data, 0, None
+        self.origin = None  # Its page's bytes, and its offset in them.
 
     def __bool__(self):
         return self.at < len(self.data)
@@ -145,6 +146,7 @@ def read_page(data):
             streams.append(Stream(zstandard.decompress(content, size) if codec else content))
             assert len(streams[-1].data) == size
             streams[-1].codec = codec
+            streams[-1].origin = data, page.at - stored_size
         assert not page
     return streams + [Stream() for _ in range(16)]
 
