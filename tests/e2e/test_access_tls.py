@@ -126,6 +126,30 @@ def test_new_certificates_are_taken_up_and_broken_ones_are_not(launch, authority
         assert earlier.recv(100).startswith(b"HTTP/1.1 200")
 
 
+def test_a_service_does_not_start_on_keys_that_cannot_protect_it(authority, tmp_path):
+    def secret(name, text):
+        (tmp_path / name).write_text(text)
+        return ["--cluster-secret-file", tmp_path / name]
+
+    tls = authority.server_flags()
+    locked = tmp_path / "locked.key"
+    lock = ["pkey", "-in", tls[-1], "-aes128", "-passout", "pass:word", "-out", locked]
+    subprocess.run([require("openssl"), *lock], check=True)
+    own = ["--listen", "127.0.0.1:0", "--data-dir", tmp_path / "data"]
+    own += ["--bucket", f"file://{tmp_path}/bucket"]
+    for flags, words in [
+        (tls, "--tls-cert-file needs --cluster-secret-file"),
+        ([*tls, "--tls-key-file", authority.key], "the certificate's key"),
+        ([*tls, "--tls-key-file", locked], "with no passphrase"),
+        ([*tls, "--tls-client-ca-file", authority.key], "--tls-client-ca-file must be a PEM"),
+        (secret("blank", " \n\n"), "--cluster-secret-file: it is empty"),
+        (secret("short", "a" * 64 + "\nhunter2\n"), "line 2: each line is a secret of at least"),
+        (secret("many", ("hunter2" * 9 + "\n") * 9), "more than 8 secrets"),
+    ]:
+        result = run("flarestack-metastore", *own, *flags)
+        assert result.returncode == 1 and words in result.stderr and "hunter2" not in result.stderr
+
+
 def test_client_certificates(launch, authority, tmp_path):
     clients, strangers = Authority(tmp_path, "clients"), Authority(tmp_path, "strangers")
     known, unknown = clients.issue("known"), strangers.issue("unknown")
@@ -143,6 +167,7 @@ def test_client_certificates(launch, authority, tmp_path):
 
     trust = ["--ca-file", authority.path]
     assert "--ca-file" in settle().stderr
+    assert "--ca-file must be a PEM file" in settle("--ca-file", known[1]).stderr
     assert "client certificate" in settle(*trust).stderr
     assert settle(*trust, "--cert-file", unknown[0], "--key-file", unknown[1]).returncode == 1
     assert "its key" in settle(*trust, "--cert-file", known[0], "--key-file", known[0]).stderr

@@ -13,6 +13,7 @@ import pytest
 from harness import client, pprof, scraping, sdks
 from harness.access import GuardedCluster, Tokens, basic, bearer, run
 from harness.deployments import Serve
+from harness.faults import FaultProxy
 from harness.processes import PATIENCE_SECONDS, Process, free_address, wait_for
 from harness.tools import ROOT, TOOLS_DIR, executable, require
 
@@ -169,6 +170,13 @@ def test_a_token_may_be_in_a_file_that_kubernetes_replaces(launch, tokens, tmp_p
         ({"tokens": [entry("a", token_file="absent")]}, 'the token_file of "a"'),
         ({"tokens": [entry("a", sha256=c * 64) for c in "01"]}, "the same name"),
         ({"tokens": [entry(n, sha256="0" * 64) for n in "ab"]}, "the same token"),
+        ({"tokens": [entry("")]}, "1 to 200 printable ASCII"),
+        ({"tokens": [entry("a" * 201)]}, "1 to 200 printable ASCII"),
+        ({"tokens": [entry("a\nb")]}, "1 to 200 printable ASCII"),
+        ({"tokens": [entry("a") | {"tenants": []}]}, "list 1 to 1000 tenants"),
+        ({"tokens": [entry("a") | {"tenants": ["t"] * 1001}]}, "list 1 to 1000 tenants"),
+        ({"tokens": [entry("a", tenants="a|b")]}, "cannot hold the character"),
+        ({"tokens": ["a"] * 2001}, "more than 2000"),
     ],
 )
 def test_a_server_does_not_start_on_a_wrong_file_nor_repeat_it(tokens, tmp_path, content, words):
@@ -195,11 +203,31 @@ def test_a_server_does_not_start_on_a_wrong_file_nor_repeat_it(tokens, tmp_path,
         (["--trusted-proxies", "proxy.example"], "not an IP address"),
         (["--proxy-role-header", "X-Role"], "only with --trusted-proxies"),
         (["--proxy-user-header", "Authorization"], "must name a header"),
+        (["--proxy-tenants", ""], "cannot be empty"),
+        (["--proxy-tenants", "a|b"], "--proxy-tenants: "),
+        (["--allowed-hosts", "localhost:4040"], "whole names, with no port"),
     ],
 )
 def test_flags_that_would_not_protect_it_are_refused(tmp_path, flags, words):
     result = run("flarestack", "serve", "--listen", "127.0.0.1:0", "--data-dir", tmp_path, *flags)
     assert result.returncode and words in result.stderr and SECRET not in result.stderr
+
+
+def test_a_command_refuses_credentials_that_it_cannot_send(launch, tmp_path):
+    server = launch(FaultProxy)
+    (tmp_path / "empty").touch()
+    (tmp_path / "two").write_text(f"{SECRET}\n{SECRET}\n")
+    for flags, env, words in [
+        ([], {"FLARESTACK_TOKEN": f"{SECRET}\nmore"}, "--token holds a line break"),
+        (["--token-file", tmp_path / "two"], {"FLARESTACK_TOKEN": SECRET}, "are both set"),
+        (["--token-file", tmp_path / "two"], {}, "--token-file: it must hold one line"),
+        (["--token-file", tmp_path / "empty"], {}, "--token-file: it must hold one line"),
+        (["--token-file", tmp_path / "absent"], {}, "No such file"),
+        (["--key-file", tmp_path / "empty"], {}, "go together"),
+    ]:
+        result = run("flarestack", "top", "--url", f"http://{server.address}", *flags, env=env)
+        assert result.returncode == 2 and words in result.stderr and SECRET not in result.stderr
+    assert server.requests == []
 
 
 def test_refusals_come_before_the_body_and_say_how_to_sign_in(launch, tokens):

@@ -62,6 +62,7 @@ def test_every_executable_and_command_has_help_and_a_version():
         (["flarestack", "upload"], "it needs FILE"),
         (["flarestack", "upload", "f", "--url", "host:1"], "--url must look like"),
         (["flarestack", "upload", "f", "--tenant", "a\r\nb"], "--tenant"),
+        (["flarestack", "top", "--url", "http://127.0.0.1:99999"], "--url must look like"),
         (["flarestack-distributor"], "--metastore is required"),
     ],
 )
@@ -94,6 +95,24 @@ def test_a_start_that_cannot_work_says_why(serve, tmp_path):
         (["--bucket", "profiles"], "--bucket: a bucket is file:///path"),
         (["--memory-limit", "512"], "at least 128 MiB"),
         (["--flush-interval", "soon"], "segment-writer: --flush-interval"),
+        (["--data-dir", tmp_path / "file"], "--data-dir: cannot open"),
+        (["--bucket", "file://profiles"], "needs an absolute path"),
+        (["--bucket", f"file://{tmp_path}/file/bucket"], "Not a directory"),
+        (["--path-prefix", "profiles"], "--path-prefix is written like"),
+        (["--path-prefix", "/profiles/"], "--path-prefix is written like"),
+        (["--path-prefix", "/a//b"], "--path-prefix is written like"),
+        (["--path-prefix", "/a b"], "--path-prefix is written like"),
+        (["--client-timeout", "99ms"], "between 100ms and 1d"),
+        (["--client-timeout", "25h"], "between 100ms and 1d"),
+        (["--metrics-listen", serve.address], "--metrics-listen: "),
+        (["--otlp-listen", serve.address], "--otlp-listen: "),
+        (["--write-timeout", "0"], "must be above 0"),
+        (["--max-write-size", "0"], "must be above 0"),
+        (["--compaction-concurrency", "65"], "--compaction-concurrency is at most"),
+        (["--storage-format", "0"], "--storage-format is 1 or 2"),
+        (["--storage-format", "3"], "--storage-format is 1 or 2"),
+        (["--compaction-lease", "99ms"], "--compaction-lease is from 100ms to 7d"),
+        (["--delete-delay", "8d"], "--delete-delay is from 0 to 7d"),
     ]:
         usual = ["--listen", "127.0.0.1:0", "--data-dir", tmp_path / "data"]
         result = run("flarestack", "serve", *usual, *flags)
