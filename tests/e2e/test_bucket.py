@@ -241,6 +241,26 @@ class TestBehindAFaultyGateway:
         with fails("^io: .*in order"):
             s3.keys()
 
+    ENTRY = "<Key>a</Key><Size>1</Size><LastModified>2026-01-01T00:00:00Z</LastModified>"
+    BAD_LISTINGS = {
+        "does not advance": "<IsTruncated>true</IsTruncated><NextMarker>same</NextMarker>",
+        "is not a listing": "<IsTruncated>perhaps</IsTruncated>",
+        "no key, size or time": "<Contents><Key>a</Key></Contents>",
+        "more objects than were asked for": f"<Contents>{ENTRY}</Contents>" * 1001,
+        "nested too deeply": "<a>" * 200 + "</a>" * 200,
+        "too long a text": f"<a>{'x' * 16385}</a>",
+        "XML is too long": f"<a>{'x' * 16384}</a>" * 512,
+    }
+
+    @pytest.mark.parametrize("message", BAD_LISTINGS)
+    def test_a_senseless_listing_is_not_taken_for_an_empty_bucket(self, s3, proxy, message):
+        listing = f"<ListBucketResult>{self.BAD_LISTINGS[message]}</ListBucketResult>"
+        proxy.inject(faults.answer(200, listing.encode()), "GET")
+        with fails(f"^io: .*{message}"):
+            s3.keys()
+        proxy.heal()
+        assert s3.keys() == ["old"]
+
     def test_a_connection_is_used_again(self, s3, proxy):
         ports = set()
         proxy.inject(lambda x: (ports.add(x.client_address), faults.pass_on(x)))

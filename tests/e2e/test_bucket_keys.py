@@ -178,3 +178,44 @@ def test_a_throttled_token_service_is_asked_again_with_the_new_token(
     with pytest.raises(BucketError, match="^io: .*status 400"):
         works(open_with(env))
     assert tokens == [["first"], ["second"]]
+
+
+@pytest.mark.parametrize(
+    ("source", "body", "message"),
+    [
+        ("container", b"<html>", "ID or its secret is missing"),
+        ("container", b'{"AccessKeyId":"a","SecretAccessKey":1}', "ID or its secret is missing"),
+        ("container", b'{"AccessKeyId":"a","SecretAccessKey":"b","Expiration":"?"}', "not a time"),
+        ("identity", b"<R><AccessKeyId>a</AccessKeyId></R>", "the answer has no SecretAccessKey"),
+        ("absent identity", b"", "/absent: No such file"),
+        ("instance", b"a\r\nb", "X-aws-ec2-metadata-token has a control character"),
+        ("instance", b"session", "asking for the instance's role: status 404"),
+    ],
+)
+def test_a_source_that_gives_no_keys_is_explained(open_with, mock, tmp_path, source, body, message):
+    (tmp_path / "token").write_text("token")
+    url = f"http://{mock.address}"
+    role = {"AWS_ROLE_ARN": "arn:aws:iam::1:role/r", "AWS_ENDPOINT_URL_STS": url}
+    env = {
+        "container": container(mock),
+        "identity": role | {"AWS_WEB_IDENTITY_TOKEN_FILE": tmp_path / "token"},
+        "absent identity": role | {"AWS_WEB_IDENTITY_TOKEN_FILE": tmp_path / "absent"},
+        "instance": {
+            "AWS_EC2_METADATA_SERVICE_ENDPOINT": url,
+            "AWS_EC2_METADATA_DISABLED": "false",
+        },
+    }
+    mock.inject(faults.answer(404), path="/security-credentials/")
+    mock.inject(faults.answer(200, body))
+    with pytest.raises(BucketError, match=f"^io: .*{message}"):
+        works(open_with(env[source]))
+
+
+def test_the_file_in_the_home_folder_may_hold_a_session_token(open_with, mock, tmp_path):
+    (tmp_path / ".aws").mkdir()
+    (tmp_path / ".aws/credentials").write_text(
+        "[default]\naws_access_key_id=ID\naws_secret_access_key=s\naws_session_token = a+b==\n"
+    )
+    mock.inject(faults.answer(204), "DELETE")
+    open_with({"HOME": tmp_path, "AWS_SHARED_CREDENTIALS_FILE": ""}, via=mock.address).delete("a")
+    assert [headers["x-amz-security-token"] for _, _, headers in mock.requests] == ["a+b=="]

@@ -155,3 +155,31 @@ def test_throttling_is_met_with_pauses_that_grow(open_with, proxy):
     open_with().put("a", b"body")
     pauses = [later - earlier for earlier, later in itertools.pairwise(times)]
     assert all(pause >= least for pause, least in zip(pauses, [0.05, 0.1, 0.2], strict=True))
+
+
+@pytest.mark.parametrize(
+    ("status", "code"), [(301, "PermanentRedirect"), (400, "AuthorizationHeaderMalformed")]
+)
+def test_a_wrong_region_is_answered_with_the_right_one(open_with, proxy, status, code):
+    body = f"<Error><Code>{code}</Code></Error>".encode()
+    refusal = proxy.inject(faults.answer(status, body, {"x-amz-bucket-region": "eu-west-3"}))
+    with pytest.raises(BucketError, match="^io: .*the bucket is in eu-west-3.*correct region="):
+        open_with().put("a", b"body")
+    assert refusal.hits == 1
+
+
+@pytest.mark.parametrize(
+    ("path", "fault", "message"),
+    [
+        ("uploads", faults.answer(200, b"<R><UploadId/></R>"), "names no upload"),
+        ("partNumber", faults.answer(200), "part 1 has no usable ETag"),
+        ("partNumber", faults.answer(200, headers={"ETag": "<a>"}), "part 1 has no usable ETag"),
+    ],
+)
+def test_an_upload_is_not_completed_on_senseless_answers(open_with, proxy, path, fault, message):
+    calls = open_with("part-size=5MiB")
+    calls.put("a", b"old")
+    proxy.inject(fault, path=path)
+    with pytest.raises(BucketError, match=f"^io: .*{message}"):
+        calls.put("a", LARGE[: 5 * MIB + 1])
+    assert "POST uploadId" not in steps(proxy) and calls.get("a") == b"old"
