@@ -20,23 +20,6 @@ static bool damaged(const struct check *c, const char *what)
     return dataset_damaged(&c->dataset, what, c->err);
 }
 
-static bool check_tree(struct check *c)
-{
-    const struct stack_table *table = &c->table;
-    for (uint32_t i = 1; i < table->name_count; i++)
-        if (bytes_compare(table->strings[i - 1], table->strings[i]) >= 0)
-            return damaged(c, "function names are out of order");
-    uint32_t *last_child_name = ARENA_ARRAY(c->arena, uint32_t, table->node_count);
-    if (!last_child_name)
-        return arena_error(c->arena, c->err);
-    for (uint32_t node = 1; node < table->node_count; node++) {
-        if (table->node_name[node] < last_child_name[table->node_parent[node]])
-            return damaged(c, "the tree is out of order");
-        last_child_name[table->node_parent[node]] = table->node_name[node] + 1;
-    }
-    return true;
-}
-
 static bool check_row(struct check *c, const struct row *row, const struct samples *samples)
 {
     const struct series *series = &c->dataset.series.items[row->series];
@@ -144,8 +127,8 @@ static bool verify_dataset(struct arena *arena, const struct object_source *sour
     SCOPED_ARENA struct arena scratch = arena_child(arena);
     struct check c = {.arena = &scratch, .space.arena = &scratch, .report = report, .err = err};
     if (!dataset_open(&scratch, source, report->description, &c.dataset, err) ||
-        !dataset_load_stacks(&scratch, &c.dataset, true, &c.table, err) || !check_tree(&c) ||
-        !check_chunks(&c) || !check_sums(&c))
+        !dataset_load_stacks(&scratch, &c.dataset, true, &c.table, err) || !check_chunks(&c) ||
+        !check_sums(&c))
         return false;
     report->series = c.dataset.series.count;
     report->sums = c.dataset.sums.count;
