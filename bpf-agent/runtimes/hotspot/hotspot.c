@@ -22,6 +22,7 @@ struct hotspot {
     struct process *process;
     struct trace *trace;
     unsigned slot_searches;
+    bool was_method; /* The frame of the last step. */
 };
 
 static struct hotspot_cache cache;
@@ -140,18 +141,16 @@ static void begin(void *state, struct trace *trace, const struct raw_sample *sam
     hotspot_frames_begin(&h->vm, sample, payload);
 }
 
-/* Java code has its JavaThread in R15. The C library has it too, as the value of a key. */
-static void find_thread_slot(struct hotspot *h, const struct walk *walk)
+/* The C library has each thread's JavaThread as the value of a key. */
+static void find_thread_slot(struct hotspot *h, uint64_t thread, uint64_t block)
 {
     struct hotspot_plan *plan = &h->vm.layout.plan;
-    if (plan->thread_slot || !walk_knows(walk, REGISTER_R15) || !walk->registers[REGISTER_R15] ||
-        h->slot_searches == MAX_SLOT_SEARCHES)
+    if (plan->thread_slot || !thread || h->slot_searches == MAX_SLOT_SEARCHES)
         return;
     h->slot_searches++;
-    uint64_t block = walk->sample->record.thread_pointer;
     hotspot_memory_begin(&h->memory);
     for (uint64_t slot = 8; slot < THREAD_BLOCK_BYTES && !plan->thread_slot; slot += 8)
-        if (hotspot_word(&h->memory, block + slot) == walk->registers[REGISTER_R15])
+        if (hotspot_word(&h->memory, block + slot) == thread)
             plan->thread_slot = slot;
     if (plan->thread_slot)
         runtime_capture(h->host, h->process, INTERN_KEY(*plan));
@@ -159,7 +158,9 @@ static void find_thread_slot(struct hotspot *h, const struct walk *walk)
 
 static void push(void *data, const struct runtime_frame *frame)
 {
-    trace_push(((struct hotspot *)data)->trace, frame);
+    struct hotspot *h = data;
+    h->was_method = strcmp(frame->kind, "jvm") == 0;
+    trace_push(h->trace, frame);
 }
 
 static bool is_native_code(void *data, uint64_t address)
@@ -173,8 +174,12 @@ static enum runtime_step step(void *state, struct trace *trace, struct walk *wal
     struct hotspot *h = state;
     if (!hotspot_is_code(&h->vm, walk->registers[REGISTER_IP]))
         return STEP_PASS;
-    find_thread_slot(h, walk);
+    uint64_t r15 = walk_knows(walk, REGISTER_R15) ? walk->registers[REGISTER_R15] : 0;
+    h->was_method = false;
     *result = hotspot_frames_step(&(struct hotspot_frames){&h->vm, push, is_native_code, h}, walk);
+    /* A method has its JavaThread in R15. A stub that the VM itself has called has anything. */
+    if (h->was_method && *result == WALK_STEPPED)
+        find_thread_slot(h, r15, walk->sample->record.thread_pointer);
     return STEP_WALKED;
 }
 

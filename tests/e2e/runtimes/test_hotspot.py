@@ -187,6 +187,17 @@ def test_native_and_java_frames_alternate(tmp_path, version, flags):
     assert taken.time_ns(order) > 0.95 * taken.time_ns("burn_in_c") > 0
 
 
+def test_a_stub_that_the_vm_calls_does_not_mislead_about_threads(tmp_path):
+    """Where a thread's last Java frame is kept is learnt from R15, but only in a Java method."""
+    with waiting(*java(None, "Cases", "stub", 0.3, BUILD / "libbare.so")) as process:
+        agent = Attached(tmp_path, "--pid", process.pid).start()
+        process.stdin.close()
+        taken = agent.finish(interrupt=False)
+    assert taken.time_ns("jlong_disjoint_arraycopy") > 0
+    resumed = r"Cases.burnNatively;\[native code\];burn_in_c"
+    assert taken.time_ns(resumed) > 0.9 * taken.time_ns("burn_in_c") > 0
+
+
 @every_version
 def test_the_vms_own_threads_have_native_stacks(tmp_path, version):
     taken = case(tmp_path, version, "collect", 0.3)
@@ -205,7 +216,8 @@ def test_a_frame_that_waits_to_be_deoptimised_keeps_what_it_inlined(tmp_path, ve
 
 @every_version
 def test_a_stack_with_more_frames_than_witnesses(tmp_path, version):
-    taken = case(tmp_path, version, "deep", 0.3)
+    # At the usual rate, stacks this deep leave a slow agent behind when the VM has ended.
+    taken = record(tmp_path, *java(version, "Cases", "deep", 0.6), frequency=499)
     whole = r"JavaMain;.*;Cases.main;(Cases.descend;){451}Cases.burn"
     assert taken.time_ns(whole) > 0.9 * taken.time_ns("Cases.descend;Cases.burn") > 0
 

@@ -12,6 +12,8 @@ public final class Cases {
 
     static native void claimVersion(int version);
 
+    static native void awaitAndCallStub(double seconds);
+
     static void calledBack(double seconds) {
         burnNatively(seconds);
     }
@@ -133,10 +135,15 @@ public final class Cases {
         if (arguments[0].equals("future")) {
             claimVersion(99);
         }
-        Work.await();
+        if (arguments[0].equals("stub")) {
+            awaitAndCallStub(seconds);
+        } else {
+            Work.await();
+        }
         burn(0.05);
         switch (arguments[0]) {
             case "calls": Calls.run(seconds); break;
+            case "stub":
             case "native": callBack(seconds); break;
             case "deoptimize": deoptimize(seconds); break;
             case "unload": unload(seconds); break;
