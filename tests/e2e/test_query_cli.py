@@ -271,6 +271,14 @@ def test_an_empty_answer_says_why_and_how_to_go_on(served):
         (["search"], 2, "REGEX"),
         (["completion", "csh"], 2, "bash, zsh or fish"),
         (["pgo"], 1, "--service"),
+        (["diff", "--earlier", "1h", "--base-to", "now"], 1, "not both"),
+        (["diff", "--earlier", "30000d"], 1, "before 1970"),
+        (["tree", "--invert", "--callers", "main"], 1, "only one of"),
+        (["labels", "--prefix", "a"], 1, "need a label's name"),
+        (["regressions", "--min-increase", "much"], 2, "--min-increase"),
+        (["export", "--output", "json", "--out", "-"], 1, "--out to name a file"),
+        (["admin", "inspect", "a-key", "--objects"], 1, "not both"),
+        (["services", "shop", "more"], 2, "unexpected argument"),
     ],
 )
 def test_mistakes_are_named(served, arguments, status, words):

@@ -23,9 +23,12 @@ def test_every_role_names_a_metastore_without_a_leader_and_recovers_while_idle(l
     wait_for_reason(cluster.metastores[0], "no leader")
     for process in cluster.processes[3:]:
         wait_for_reason(process, "leader" if process is not cluster.worker else "metastore")
+    said = cluster.cli("ready", check=False)
+    assert (said.returncode, said.stdout) == (1, "") and "leader" in said.stderr
     cluster.metastores[1].start()
     for process in cluster.processes[3:]:
         process.wait_ready()
+    assert cluster.cli("ready").stdout == "ready\n"
 
 
 def test_a_refusing_bucket_is_named_all_the_way_to_the_front(launch, minio):

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from harness import corpus, pprof
+from harness import corpus, faults, pprof, wire
 from harness.deployments import Serve
 
 DAY_NS = 86_400 * 10**9
@@ -107,6 +107,28 @@ def test_a_missing_file_or_service_is_named(shared_serve, tmp_path):
     absent = shared_serve.cli("upload", tmp_path / "absent", "--service", "a", check=False)
     assert "absent: No such file" in absent.stderr
     assert "--service" in shared_serve.cli("upload", "-", input="a 1\n", check=False).stderr
+
+
+def test_a_busy_server_is_asked_again(launch, shared_serve, upload):
+    proxy = launch(faults.FaultProxy, shared_serve.address)
+    proxy.inject(faults.answer(503, wire.message({1: 14, 2: "busy"})), times=1)
+    upload(b"main 3\n", "--url", f"http://{proxy.address}")
+    assert shared_serve.client.stacks(upload.selector) == {"main": 3 * 10**7}
+
+
+@pytest.mark.parametrize(
+    ("body", "cause"),
+    [
+        (wire.field(1, wire.message({1: 2, 2: "too wide"})), "refused 2 of the profiles: too wide"),
+        (b"<html>Welcome</html>", "check --url"),
+    ],
+    ids=["partly refused", "a web page"],
+)
+def test_a_200_that_is_no_success_fails(launch, upload, body, cause):
+    other = launch(faults.FaultProxy)
+    other.inject(faults.answer(200, body))
+    result = upload(b"main 3\n", "--url", f"http://{other.address}", check=False)
+    assert (result.returncode, result.stdout) == (1, "") and cause in result.stderr
 
 
 def test_a_file_older_than_the_retention_suggests_time_now(launch, tmp_path):
