@@ -15,15 +15,15 @@ KEPT static void burn(uint64_t rounds)
     spin(rounds);
 }
 
-KEPT static void heavy(void)
+KEPT static void heavy(uint64_t rounds)
 {
-    burn(3 * ROUNDS);
+    burn(3 * rounds);
     NO_TAIL_CALL();
 }
 
-KEPT static void light(void)
+KEPT static void light(uint64_t rounds)
 {
-    burn(ROUNDS);
+    burn(rounds);
     NO_TAIL_CALL();
 }
 
@@ -31,8 +31,10 @@ KEPT static void *work(void *unused)
 {
     long count = 0;
     for (; cpu_seconds() < seconds; count++) {
-        heavy();
-        light();
+        /* Turns of one length could fall in step with the samples. */
+        uint64_t rounds = ROUNDS / 2 + (uint64_t)count * 7919 % ROUNDS;
+        heavy(rounds);
+        light(rounds);
     }
     printf("%ld\n", count);
     return NULL;

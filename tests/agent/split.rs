@@ -27,21 +27,22 @@ fn burn(rounds: u64) -> u64 {
 }
 
 #[inline(never)]
-fn heavy() {
-    opaque(burn(3 * ROUNDS));
+fn heavy(rounds: u64) {
+    opaque(burn(3 * rounds));
 }
 
 #[inline(never)]
-fn light() {
-    opaque(burn(ROUNDS));
+fn light(rounds: u64) {
+    opaque(burn(rounds));
 }
 
 #[inline(never)]
 fn work(seconds: f64) {
     let mut count = 0u64;
     while cpu_seconds() < seconds {
-        heavy();
-        light();
+        let rounds = ROUNDS / 2 + count * 7919 % ROUNDS;
+        heavy(rounds);
+        light(rounds);
         count += 1;
     }
     println!("{}", count);

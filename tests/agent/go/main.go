@@ -3,6 +3,7 @@
 package main
 
 import (
+	"math/rand"
 	"os"
 	"strconv"
 	"sync"
@@ -32,14 +33,15 @@ func burn(rounds int) uint64 {
 }
 
 //go:noinline
-func heavy() uint64 { return burn(3*rounds) + 1 }
+func heavy(rounds int) uint64 { return burn(3*rounds) + 1 }
 
 //go:noinline
-func light() uint64 { return burn(rounds) + 1 }
+func light(rounds int) uint64 { return burn(rounds) + 1 }
 
 func split() {
-	heavy()
-	light()
+	length := rounds/2 + rand.Intn(rounds)
+	heavy(length)
+	light(length)
 }
 
 type tree struct{ left, right *tree }

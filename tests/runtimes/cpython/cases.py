@@ -23,17 +23,18 @@ def repeat(work):
         work()
 
 
-def heavy():
-    spin(9000)  # HEAVY CALL
+def heavy(rounds=3000):
+    spin(3 * rounds)  # HEAVY CALL
 
 
-def light():
-    spin(3000)
+def light(rounds=3000):
+    spin(rounds)
 
 
 def both():
-    heavy()
-    light()
+    rounds = 1500 + time.perf_counter_ns() % 2999  # One length could fall in step with the samples.
+    heavy(rounds)
+    light(rounds)
 
 
 def split():

@@ -12,7 +12,8 @@ function light(x, rounds) {
 function run(seconds) {
   let x = 1;
   for (let turn = 0; process.cpuUsage().user < seconds * 1e6; turn++) {
-    x = light(heavy(x, 50000), 50000);
+    const rounds = 25000 + ((turn * 7919) % 50000); // Never in step with the samples.
+    x = light(heavy(x, rounds), rounds);
     // V8 holds the end of its jitdump back until it has more to write.
     if (turn % 48 === 0) new Function(`return ${turn}`)();
   }
