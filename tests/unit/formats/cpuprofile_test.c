@@ -76,10 +76,7 @@ static void the_inspectors_reply_is_read_among_unknown_members(void **state)
 static void numbers_out_of_range_and_other_json_are_refused(void **state)
 {
     struct format_rig *rig = *state;
-    const struct {
-        struct bytes file;
-        const char *cause;
-    } cases[] = {
+    const struct invalid_file cases[] = {
         {file_of(rig, "", "'endTime':1e16"), "a time is out of range"},
         {file_of(rig, "", "'startTime':-1e16"), "a time is out of range"},
         {file_of(rig, "", "'samples':[2,2,2],'timeDeltas':[4e15,4e15,4e15]"),
@@ -89,10 +86,7 @@ static void numbers_out_of_range_and_other_json_are_refused(void **state)
         {file_of(rig, ",{'id':9.3e18}", "'endTime':1"), "9.3e18 is not a whole number that fits"},
         {BYTES("{\"traceEvents\":[]}"), "no `nodes`"},
     };
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        format_rig_refuses(rig, FORMAT_CPUPROFILE, cases[i].file, cases[i].cause);
-        assert_int_equal(rig->err.code, ERR_INVALID);
-    }
+    format_rig_refuses_each(rig, FORMAT_CPUPROFILE, cases, COUNT_OF(cases));
 }
 
 int main(void)

@@ -222,19 +222,13 @@ static void what_is_not_whole_text_is_refused(void **state)
     for (int i = 0; i < 5000; i++)
         buffer_text(&late_nul, "main 1\n");
     buffer_append(&late_nul, BYTES("ma\0in 1\n"));
-    const struct {
-        struct bytes file;
-        const char *cause;
-    } cases[] = {
+    const struct invalid_file cases[] = {
         {buffer_bytes(&late_nul), "line 5001 holds a NUL byte"},
         {BYTES("main\1 1\n"), "this is not text"},
         {bytes_slice(widen(rig, BYTES("main 1\n"), 2, false, true), 0, 15), "UTF-16 text is cut"},
         {bytes_slice(widen(rig, BYTES("main 1\n"), 4, true, true), 0, 30), "UTF-32 text is cut"},
     };
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        format_rig_refuses(rig, FORMAT_FOLDED, cases[i].file, cases[i].cause);
-        assert_int_equal(rig->err.code, ERR_INVALID);
-    }
+    format_rig_refuses_each(rig, FORMAT_FOLDED, cases, COUNT_OF(cases));
 }
 
 int main(void)

@@ -303,10 +303,7 @@ static void numbers_make_labels_in_every_spelling_and_bytes_make_none(void **sta
 static void json_that_breaks_the_mapping_is_refused(void **state)
 {
     struct format_rig *rig = *state;
-    const struct {
-        struct bytes request;
-        const char *cause;
-    } cases[] = {
+    const struct invalid_file cases[] = {
         {request_with_value(rig, "'intValue':'18446744073709551616'"), "not a 64-bit integer"},
         {request_with_value(rig, "'intValue':'-9223372036854775809'"), "not a 64-bit integer"},
         {request_with_value(rig, "'intValue':1.5"), "\"1.5\" is not a 64-bit integer"},
@@ -319,10 +316,7 @@ static void json_that_breaks_the_mapping_is_refused(void **state)
                               "{'sample':[{}]}]}]}]}"),
          "1.6 or older"},
     };
-    for (size_t i = 0; i < COUNT_OF(cases); i++) {
-        format_rig_refuses(rig, FORMAT_OTLP_JSON, cases[i].request, cases[i].cause);
-        assert_int_equal(rig->err.code, ERR_INVALID);
-    }
+    format_rig_refuses_each(rig, FORMAT_OTLP_JSON, cases, COUNT_OF(cases));
     struct otlp_result result;
     struct bytes protobuf = protobuf_of(rig, BYTES(""), true);
     assert_false(otlp_read(&rig->batch, protobuf, OTLP_JSON, &rig->limits, &result, &rig->err));

@@ -103,6 +103,15 @@ void format_rig_refuses(struct format_rig *rig, enum format format, struct bytes
         fail_msg("wanted a refusal with \"%s\", but got \"%s\"", cause, outcome);
 }
 
+void format_rig_refuses_each(struct format_rig *rig, enum format format,
+                             const struct invalid_file *files, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        format_rig_refuses(rig, format, files[i].in, files[i].cause);
+        assert_int_equal(rig->err.code, ERR_INVALID);
+    }
+}
+
 void format_rig_starve(struct format_rig *rig, enum format format, struct bytes in)
 {
     const char *wanted = format_rig_read(rig, format, in);

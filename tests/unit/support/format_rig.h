@@ -39,6 +39,15 @@ const struct frame *format_rig_leaf(const struct format_rig *rig, size_t profile
 void format_rig_refuses(struct format_rig *rig, enum format format, struct bytes in,
                         const char *cause);
 
+struct invalid_file {
+    struct bytes in;
+    const char *cause;
+};
+
+/* The same for several, each with ERR_INVALID. */
+void format_rig_refuses_each(struct format_rig *rig, enum format format,
+                             const struct invalid_file *files, size_t count);
+
 /* Fails each allocation in turn: each is reported, until the file reads as it does undisturbed. */
 void format_rig_starve(struct format_rig *rig, enum format format, struct bytes in);
 
